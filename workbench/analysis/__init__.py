@@ -1,0 +1,1 @@
+"""Analyses, as plain data and DataFrames."""

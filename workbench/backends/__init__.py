@@ -1,0 +1,1 @@
+"""Engines behind one Matcher protocol."""

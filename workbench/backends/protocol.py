@@ -1,0 +1,36 @@
+"""What every backend offers."""
+
+from __future__ import annotations
+
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Matcher(Protocol):
+    """One text's progress through a compiled constraint."""
+
+    def fill_bitmask(self, words: NDArray[np.int32]) -> None:
+        """Write the mask of the next token: token t is bit t % 32 of word t // 32.
+
+        `words` needs at least `vocabulary.words` entries, and any beyond those are cleared.
+        """
+
+    def advance(self, token: int) -> None:
+        """Take a token, or raise `MatcherError` and stay put. Only end tokens follow an end token."""
+
+    def is_accepting(self) -> bool:
+        """Whether the text so far is complete."""
+
+    def fork(self) -> Self:
+        """An independent matcher at the same place, with the same history."""
+
+    def rollback(self, n: int = 1) -> None:
+        """Take back the last `n` tokens."""
+
+
+class Compiled(Protocol):
+    """A constraint joined to a vocabulary."""
+
+    def matcher(self) -> Matcher: ...

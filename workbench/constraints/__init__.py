@@ -1,0 +1,1 @@
+"""What users write (regex, JSON Schema, Lark, GBNF, Python types), turned into a grammar."""

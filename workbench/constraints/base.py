@@ -1,0 +1,56 @@
+"""What every constraint offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from workbench.grammar.nodes import Node, Source, Span
+
+
+class Narrowing(NamedTuple):
+    """One way in which generation is narrower than the notation's meaning, or ignores a part."""
+
+    where: str
+    what: str
+    option: str = ""  # the constructor's argument that changes it, if there is one
+
+
+class Constraint(ABC):
+    """A set of texts.
+
+    `grammar` is the language that is generated. `matches` judges the full language, which differs
+    from it in spelling only, and does so with the notation's owner wherever there is one.
+    """
+
+    kind: str  # "regex", "choice", "json_schema", "lark", "gbnf" or "combined"
+    grammar: Node
+
+    @property
+    @abstractmethod
+    def text(self) -> str:
+        """The constraint as written. A `Span` points into this."""
+
+    @abstractmethod
+    def matches(self, text: str) -> bool:
+        """Whether the whole of `text` is valid."""
+
+    def parse(self, text: str) -> Any:
+        """The value of a valid text."""
+        return text
+
+    def narrowings(self) -> Sequence[Narrowing]:
+        return ()
+
+    def locate(self, source: Source) -> str:
+        """A node's source as users read it: a JSON pointer, or ``line:column``."""
+        if isinstance(source, Span):
+            return line_column(self.text, source.start)
+        return source or ""
+
+
+def line_column(text: str, offset: int) -> str:
+    line = text.count("\n", 0, offset) + 1
+    column = offset - text.rfind("\n", 0, offset)
+    return f"{line}:{column}"

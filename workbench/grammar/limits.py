@@ -1,0 +1,30 @@
+"""Limits on size, nesting and work. Past one, a constraint is refused with `LimitError`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from workbench.errors import LimitError
+
+
+class Limit(NamedTuple):
+    what: str
+    most: int
+    hint: str
+
+    def error(self, where: str = "") -> LimitError:
+        return LimitError(f"past the limit of {self.most:,} {self.what}", where, self.hint)
+
+    def check(self, amount: int, where: str = "") -> None:
+        if amount > self.most:
+            raise self.error(where)
+
+
+TEXT = Limit("characters in a regex or grammar", 1_000_000, "Split it, or use wb.choice.")
+NESTING = Limit("levels of nesting", 250, "Flatten it, or name the inner parts.")
+COUNT = Limit("repeats in one count", 1_000_000_000, "Leave the upper bound out.")
+DFA_STATES = Limit(
+    "states in an intersection, complement or lookaround",
+    20_000,
+    "Lower the counts in the patterns that are combined, or keep only one of them.",
+)

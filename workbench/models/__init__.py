@@ -1,0 +1,1 @@
+"""What users call: load, the from_* functions and Generator."""
