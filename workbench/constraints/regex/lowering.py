@@ -1,0 +1,77 @@
+"""From a parsed pattern to a grammar. Only assertions that do real work need an automaton."""
+
+from __future__ import annotations
+
+from workbench.constraints.regex.assertions import Assertions
+from workbench.constraints.regex.parser import Parser
+from workbench.constraints.regex.syntax import ANY, END, END_OR_LAST_NEWLINE, START
+from workbench.errors import LimitError
+from workbench.grammar.nodes import EPSILON, Choice, Node, Repeat, Seq, choice, repeat, seq
+
+
+def lower(parser: Parser, node: Node, search: bool) -> Node:
+    """The texts that the parser's result matches whole, or with `search`, anywhere."""
+    source = parser.origin.source(0, len(parser.pattern))
+    padding = Repeat(ANY, 0, None, source) if search else EPSILON
+    left = parser.assertions
+    if left or search:
+        for anchors, side in (((START,), 0), ((END, END_OR_LAST_NEWLINE), -1)):
+            edge = _Edge(anchors, side)
+            node = edge.pad(node, padding)
+            left -= edge.removed
+    if not left and not parser.has_atomic:
+        return node
+    try:
+        return Assertions(node).dfa().node(source=source)
+    except LimitError as error:
+        raise LimitError(error.cause, parser.origin.where(0), error.hint) from None
+
+
+class _Edge:
+    """Puts padding on one side of a pattern, or removes the anchor that forbids it there."""
+
+    def __init__(self, anchors: tuple[Node, ...], side: int) -> None:
+        self.anchors, self.side = anchors, side
+        self.removed = 0
+
+    def pad(self, node: Node, padding: Node) -> Node:
+        if node in self.anchors:
+            self.removed += 1
+            return EPSILON
+        if isinstance(node, Choice) and self._is_anchored(node):
+            options = [self.pad(option, padding) for option in node.options]
+            return choice(*options, source=node.source)
+        parts = self._inward(node)
+        if parts and self._is_anchored(node):
+            while len(parts) > 1 and parts[0] in self.anchors:
+                self.removed += 1
+                padding = EPSILON
+                del parts[0]
+            parts[0] = self.pad(parts[0], padding)
+        elif padding is not EPSILON:
+            parts = [padding, *_shortened(parts or [node])]
+        else:
+            return node
+        return seq(*(parts[::-1] if self.side else parts))
+
+    def _inward(self, node: Node) -> list[Node]:
+        if not isinstance(node, Seq):
+            return []
+        return list(reversed(node.parts) if self.side else node.parts)
+
+    def _is_anchored(self, node: Node) -> bool:
+        if isinstance(node, Choice):
+            return any(map(self._is_anchored, node.options))
+        if isinstance(node, Seq) and node.parts:
+            return self._is_anchored(node.parts[self.side])
+        return node in self.anchors
+
+
+def _shortened(parts: list[Node]) -> list[Node]:
+    """Beside padding, the rounds that a repeat may leave out add nothing."""
+    for index, part in enumerate(parts):
+        if not isinstance(part, Repeat):
+            return parts[index:]
+        if part.least:
+            return [repeat(part.body, part.least, part.least, part.source), *parts[index + 1 :]]
+    return []
