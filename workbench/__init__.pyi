@@ -1,9 +1,29 @@
+from .analysis.compare import compare as compare
+from .backends.registry import compile as compile
 from .constraints.base import Constraint as Constraint
+from .constraints.cfg import cfg as cfg
+from .constraints.choice import choice as choice
+from .constraints.gbnf import gbnf as gbnf
+from .constraints.regex import regex as regex
+from .constraints.schema import json_schema as json_schema
+from .constraints.tools import tools as tools
+from .decoding.errors import TruncatedError as TruncatedError
+from .decoding.output import Output as Output
+from .decoding.trace import Trace as Trace
+from .decoding.trace_file import load_trace as load_trace
 from .engine.vocabulary import Vocabulary as Vocabulary
 from .errors import ConstraintError as ConstraintError
 from .errors import LimitError as LimitError
 from .errors import MatcherError as MatcherError
 from .errors import MissingExtraError as MissingExtraError
 from .errors import WorkbenchError as WorkbenchError
+from .models.generator import Generator as Generator
+from .models.loading import from_llamacpp as from_llamacpp
+from .models.loading import from_mlxlm as from_mlxlm
+from .models.loading import from_transformers as from_transformers
+from .models.loading import load as load
+from .models.processor import logits_processor as logits_processor
+from .models.tracing import trace as trace
+from .views.debugger import debug as debug
 
 __version__: str

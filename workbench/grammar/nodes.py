@@ -70,11 +70,16 @@ class Repeat(Node):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Rule(Node):
-    """A named part that is compiled once and called. Only rules may form cycles."""
+    """A named part that is compiled once and called. Only rules may form cycles.
+
+    A `shared` rule belongs to no one constraint, as JSON's number does not, and is compiled once
+    a process. It may hold no lazy part or recall.
+    """
 
     name: str
     body: Node
     source: Source = None
+    shared: bool = False
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -102,10 +107,14 @@ class Escaped(Node):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Lazy(Node):
-    """A part that is built when first needed, which lets a grammar be huge or endless."""
+    """A part that is built when first needed, which lets a grammar be huge or endless.
+
+    If it is too large to search, `direct` builds a small part of it that has a shortest text.
+    """
 
     build: Callable[[], Node]
     source: Source = None
+    direct: Callable[[], Node] | None = None
     built: Node | None = None
 
     @property
@@ -119,8 +128,8 @@ class Lazy(Node):
 class Except(Node):
     """`body` without the texts of `veto`, which may hold no rule, count or lazy part.
 
-    A veto acts on the last character of its text. So this is exact only where `body` can go on
-    in endless ways from every proper prefix, as a JSON string can before its closing quote.
+    Both sides are quoted strings, and a veto acts on the closing quote. So this is exact only
+    where `body` can go on in endless ways from every point before that.
     """
 
     body: Node
