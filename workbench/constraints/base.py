@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 from workbench.grammar.nodes import Node, Source, Span
 
@@ -40,6 +41,21 @@ class Constraint(ABC):
         """The value of a valid text."""
         return text
 
+    def parsed_by(self, parse: Callable[[str], Any]) -> Self:
+        """The same constraint, with its values read by `parse`."""
+        other = copy.copy(self)
+        other.parse = parse  # type: ignore[method-assign, assignment]
+        return other
+
+    def __and__(self, other: Any) -> Constraint:
+        return _combine("&", self, other)
+
+    def __or__(self, other: Any) -> Constraint:
+        return _combine("|", self, other)
+
+    def __sub__(self, other: Any) -> Constraint:
+        return _combine("-", self, other)
+
     def narrowings(self) -> Sequence[Narrowing]:
         return ()
 
@@ -48,6 +64,13 @@ class Constraint(ABC):
         if isinstance(source, Span):
             return line_column(self.text, source.start)
         return source or ""
+
+
+def _combine(operator: str, left: Constraint, right: Any) -> Constraint:
+    from workbench.constraints.combined import combine
+    from workbench.constraints.python_types import as_constraint
+
+    return combine(operator, left, as_constraint(right))
 
 
 def line_column(text: str, offset: int) -> str:
