@@ -1,0 +1,95 @@
+"""xgrammar as a backend."""
+
+from __future__ import annotations
+
+import json
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+
+import xgrammar
+
+from workbench.backends import peer
+from workbench.backends.spec import Spec
+
+if TYPE_CHECKING:
+    from workbench.engine.vocabulary import Vocabulary
+
+_LONGEST_GAP = 41  # a line break and 40 characters of indent
+
+
+class XGrammarCompiled(peer.Peer):
+    name = "xgrammar"
+
+    @classmethod
+    def untranslated(cls, spec: Spec) -> list[str]:
+        notes = super().untranslated(spec)
+        if spec.whitespace not in peer.SPACINGS:
+            notes.append(f"it takes no whitespace pattern, and allows runs of {_LONGEST_GAP}")
+        return notes
+
+    def compile(self) -> None:
+        compiler, spec = _compiler(self.vocabulary), self.spec
+        match spec.kind:
+            case "json_schema":
+                separators = peer.SEPARATORS.get(spec.whitespace)
+                self._grammar = compiler.compile_json_schema(
+                    json.dumps(spec.source, ensure_ascii=False),
+                    any_whitespace=separators is None,
+                    separators=separators,
+                    max_whitespace_cnt=None if separators else _LONGEST_GAP,
+                    strict_mode=False,  # which would close every object and array
+                    any_order=spec.any_order,
+                )
+            case "regex":
+                self._grammar = compiler.compile_regex(spec.source)
+            case "choice":
+                self._grammar = compiler.compile_regex(peer.choice_regex(spec.source))
+            case "lark":
+                self._grammar = compiler.compile_lark(spec.source)
+            case "gbnf":
+                self._grammar = compiler.compile_grammar(spec.source)
+
+    def cursor(self) -> peer.Cursor:
+        return _Cursor(xgrammar.GrammarMatcher(self._grammar))
+
+    def direct(self, words: peer.Words, alone: bool = True) -> peer.Calls:
+        matcher = xgrammar.GrammarMatcher(self._grammar)
+        return matcher.accept_token, partial(matcher.fill_next_token_bitmask, words)
+
+
+class _Cursor(peer.Cursor):
+    def __init__(self, matcher: xgrammar.GrammarMatcher) -> None:
+        self.matcher = matcher
+
+    def fill(self, words: peer.Words) -> None:
+        self.matcher.fill_next_token_bitmask(words)
+
+    def take(self, token: int) -> None:
+        if not self.matcher.accept_token(token):
+            raise XGrammarCompiled.refusal(
+                f"its mask allows token {token}, but it does not take it"
+            )
+
+    def complete(self) -> bool:
+        return bool(self.matcher.is_completed())
+
+    def back(self, n: int) -> None:
+        self.matcher.rollback(n)
+
+    def copy(self) -> peer.Cursor:
+        return _Cursor(self.matcher.fork())
+
+
+@lru_cache(maxsize=4)
+def _compiler(vocabulary: Vocabulary) -> xgrammar.GrammarCompiler:
+    # As from TokenizerInfo.from_huggingface, a special token arrives as the text of its name.
+    pieces = [
+        piece or vocabulary.names.get(token, "").encode()
+        for token, piece in enumerate(vocabulary.tokens)
+    ]
+    for token in vocabulary.end_ids:
+        pieces[token] = pieces[token] or b"<end>"
+    info = xgrammar.TokenizerInfo(pieces, stop_token_ids=list(vocabulary.end_ids))
+    return xgrammar.GrammarCompiler(
+        info, max_threads=1, cache_enabled=False, enable_dynamic_compilation=True
+    )
