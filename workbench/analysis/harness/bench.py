@@ -1,0 +1,182 @@
+"""The backends' child processes, and the measurements of one case across them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from workbench.analysis.harness import jobs, referee
+from workbench.analysis.harness.worker import Failure, Worker
+from workbench.backends import registry, spelling
+from workbench.backends.spec import Spec
+from workbench.engine.vocabulary import Vocabulary
+from workbench.errors import MissingExtraError
+
+OUTCOMES = ("pass", "refused", "rejects valid", "accepts invalid", "timeout", "crash")
+
+
+class Instance(NamedTuple):
+    text: str
+    valid: bool
+    ids: list[int]
+    fault: str = ""  # what the judge holds against it
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    spec: Spec
+    instances: Sequence[Instance] = ()
+
+    @property
+    def document(self) -> Instance | None:
+        """The text that is timed."""
+        return next((instance for instance in self.instances if instance.valid), None)
+
+
+class Bench:
+    """One capped child process for each backend, and one for the judge.
+
+    A name given twice gets two processes, which shows the noise. `missing` says how to install the
+    backends that were left out.
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        backends: Sequence[str] | None = None,
+        *,
+        timeout: float = 20,
+        memory_mb: float = 4000,
+        cpu_time: bool = False,
+    ) -> None:
+        self.vocabulary, self.cpu_time = vocabulary, cpu_time
+        self.workers: dict[str, Worker] = {}
+        self.missing: dict[str, str] = {}
+        for name in registry.names() if backends is None else backends:
+            try:
+                registry.check(name)
+            except MissingExtraError as error:
+                self.missing[name] = str(error)
+                continue
+            # The bare tokenizer spares the child from importing Transformers.
+            sent = copy.copy(vocabulary)
+            sent.tokenizer = None if name == "native" else spelling.core_tokenizer(vocabulary)
+            label = f"{name} again" if name in self.workers else name
+            self.workers[label] = Worker(partial(jobs.Engine, name, sent), timeout, memory_mb)
+        # Apart from the native backend's process, which must meet each constraint unseen.
+        self.referee = Worker(referee.Referee, timeout, memory_mb)
+        self._turn = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for worker in [*self.workers.values(), self.referee]:
+            worker.close()
+
+    def ready(self) -> None:
+        """Start what is not running, and wait, so that no start disturbs a measurement."""
+        for worker in self.workers.values():
+            worker.start()
+        for worker in self.workers.values():
+            worker.ready()
+
+    def instance(self, text: str, valid: bool, fault: str = "") -> Instance:
+        return Instance(text, valid, spelling.encode(self.vocabulary, text), fault)
+
+    def in_turn(self) -> list[tuple[str, Worker]]:
+        """The workers, in another order each time: whichever goes later gains a little."""
+        self.ready()
+        self._turn += 1
+        pairs = list(self.workers.items())
+        rounds, first = divmod(self._turn, len(pairs))
+        pairs = pairs[first:] + pairs[:first]
+        return pairs[::-1] if rounds % 2 and len(pairs) > 2 else pairs
+
+    def time(self, case: Case, passes: int = 1) -> dict[str, list[jobs.Timing] | Failure]:
+        """Each backend's cold pass over the case's document, and then any warm ones."""
+        ids = case.document.ids if case.document else []
+        results: dict[str, list[jobs.Timing] | Failure] = {}
+        for name, worker in self.in_turn():
+            try:
+                results[name] = worker.call(jobs.timings, case.spec, ids, self.cpu_time, passes)
+            except Failure as failure:
+                results[name] = failure
+        return {name: results[name] for name in self.workers}
+
+    def peak_mb(self, case: Case, backend: str) -> float:
+        ids = case.document.ids if case.document else []
+        try:
+            return self.workers[backend].call(jobs.peak_megabytes, case.spec, ids)
+        except Failure:
+            return float("nan")
+
+    def cover(self, case: Case, backend: str, failure: Failure | None = None) -> dict[str, Any]:
+        """A row of the coverage table. `failure` is one already met, which is not risked again."""
+        texts = [instance.ids for instance in case.instances]
+        stops: list[int | None] = []
+        if failure is None:
+            try:
+                stops = self.workers[backend].call(jobs.verdicts, case.spec, texts)
+            except Failure as met:
+                failure = met
+        judged = list(zip(case.instances, stops, strict=False))
+        rejected = [(one, stop) for one, stop in judged if one.valid and stop is not None]
+        accepted = [one for one, stop in judged if not one.valid and stop is None]
+        outcome, detail, witness = "pass", "" if texts else "compiled; no text was tried", ""
+        if failure:
+            outcome, detail = failure.outcome, failure.detail
+        elif accepted:
+            one = min(accepted, key=lambda one: len(one.text))
+            outcome, detail, witness = "accepts invalid", one.fault, one.text
+        elif rejected:
+            one, stop = min(rejected, key=lambda pair: len(pair[0].text))
+            outcome, detail, witness = "rejects valid", self._stopped(one.ids, stop), one.text
+        return {
+            "constraint": case.name,
+            "backend": backend,
+            "outcome": outcome,
+            "valid": sum(one.valid for one in case.instances),
+            "rejected": len(rejected),
+            "invalid": sum(not one.valid for one in case.instances),
+            "accepted": len(accepted),
+            "detail": detail,
+            "witness": witness,
+        }
+
+    def _stopped(self, ids: list[int], step: int) -> str:
+        if step == len(ids):
+            return "masks the end token"
+        before = self.vocabulary.decode(ids[:step]).decode(errors="replace")[-30:]
+        return f"masks {shown(self.vocabulary, ids[step])!r} after {before!r}"
+
+
+def shown(vocabulary: Vocabulary, token: int) -> str:
+    piece = vocabulary.tokens[token]
+    if piece is None:
+        return vocabulary.names.get(token, f"<{token}>")
+    return piece.decode(errors="backslashreplace")
+
+
+def figures(timing: jobs.Timing) -> dict[str, float]:
+    """The columns of the cost table for one pass."""
+    whole = timing.steps is not None and len(timing.steps) > 0
+    steps = timing.steps if whole and timing.steps is not None else np.array([np.nan])
+    return {
+        "first_mask_us": timing.first_mask,
+        "step_mean_us": steps.mean(),
+        "step_median_us": float(np.median(steps)),
+        "step_p99_us": float(np.percentile(steps, 99)),
+        "step_max_us": steps.max(),
+        "document_us": timing.first_mask + steps.sum(),
+        "steps": len(steps) if whole else 0,
+    }

@@ -1,0 +1,133 @@
+"""Where two backends' masks differ along one text, and why."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.analysis.harness import causes, jobs, referee
+from workbench.analysis.harness.bench import Bench
+from workbench.analysis.harness.causes import Flags, Ids
+from workbench.analysis.harness.completion import completion
+from workbench.analysis.harness.worker import Failure
+from workbench.backends.peer import Words
+from workbench.backends.spec import Spec
+
+_MOST_PROBED = 2000  # a backend that forces a spelling drops few tokens at a step
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The tokens that one backend allows at one step, and another masks, for one cause."""
+
+    step: int
+    allowed_by: str
+    masked_by: str
+    cause: str
+    tokens: Ids
+    witness: int  # the likeliest of them, or else the shortest
+    probability: float  # that the model picks one of them under `allowed_by`; NaN with no model
+    example: str = ""  # a whole text that `allowed_by` accepts, if the judge was asked
+    detail: str = ""  # what the judge holds against it
+
+
+class _Ruling(NamedTuple):
+    cause: str
+    example: str = ""
+    detail: str = ""
+
+
+class Walk:
+    """The backends' masks at some steps of one text. `logits` has a row for each of `steps`."""
+
+    def __init__(
+        self,
+        bench: Bench,
+        spec: Spec,
+        ids: Sequence[int],
+        steps: range,
+        logits: NDArray[np.float32] | None = None,
+    ) -> None:
+        self.bench, self.spec, self.ids, self.steps, self.logits = bench, spec, ids, steps, logits
+        self.sorter = causes.sorter(bench.vocabulary)
+        self._masks: dict[str, list[Words]] = {}
+
+    def masks(self, backend: str) -> list[Words]:
+        """As many as the backend reaches. This and `differences` may raise its `Failure`."""
+        if backend not in self._masks:
+            worker = self.bench.workers[backend]
+            self._masks[backend] = worker.call(jobs.masks, self.spec, self.ids, self.steps)
+        return self._masks[backend]
+
+    def differences(self, one: str, other: str) -> list[Difference]:
+        return [*self._extra(one, other), *self._extra(other, one)]
+
+    def _flags(self, words: Words) -> Flags:
+        bits = np.unpackbits(words.view(np.uint8), bitorder="little")
+        return bits[: self.bench.vocabulary.size].astype(bool)
+
+    def _extra(self, allows: str, masks: str) -> Iterator[Difference]:
+        vocabulary = self.bench.vocabulary
+        pairs = zip(self.steps, self.masks(allows), self.masks(masks), strict=False)
+        unlike = {step: (wide, narrow) for step, wide, narrow in pairs if (wide & ~narrow).any()}
+        extras = {
+            step: vocabulary.allowed(wide & ~narrow) for step, (wide, narrow) in unlike.items()
+        }
+        few = {step: ids.tolist() for step, ids in extras.items() if len(ids) <= _MOST_PROBED}
+        tolerated = self.bench.workers[masks].call(jobs.tolerated, self.spec, self.ids, few)
+        # Inside free text, the same two masks come back at every step.
+        known: dict[object, list[tuple[_Ruling, Ids]]] = {}
+        for step, (wide, narrow) in unlike.items():
+            is_json = self.spec.kind == "json_schema"
+            place = causes.json_place(vocabulary.decode(self.ids[:step])) if is_json else None
+            key = (wide.tobytes(), narrow.tobytes(), place)
+            if key not in known:
+                extra = self._flags(wide & ~narrow)
+                respelled = np.array(tolerated.get(step, []), np.intp)
+                extra[respelled] = False
+                groups = self.sorter.split(extra, self._flags(narrow), place)
+                groups += [(causes.TOKENIZATION, respelled)] * bool(len(respelled))
+                known[key] = [
+                    (_Ruling(cause) if cause else self._rule(allows, step, ids), ids)
+                    for cause, ids in groups
+                ]
+            weights = self._weights(step, wide)
+            for cause in dict.fromkeys(ruling.cause for ruling, _ in known[key]):
+                alike = [group for group in known[key] if group[0].cause == cause]
+                ids = np.sort(np.concatenate([members for _, members in alike]))
+                witness = self._witness(ids, weights)
+                ruling = next(ruling for ruling, members in alike if witness in members)
+                probability = float("nan") if weights is None else float(weights[ids].sum())
+                yield Difference(step, allows, masks, cause, ids, witness, probability, *ruling[1:])
+
+    def _weights(self, step: int, mask: Words) -> NDArray[np.float64] | None:
+        if self.logits is None:
+            return None
+        row = self.logits[self.steps.index(step), : self.bench.vocabulary.size].astype(np.float64)
+        row[~self._flags(mask)] = -np.inf
+        weights: NDArray[np.float64] = np.exp(row - row.max())
+        return weights / float(weights.sum())
+
+    def _witness(self, ids: Ids, weights: NDArray[np.float64] | None) -> int:
+        if weights is not None:
+            return int(ids[weights[ids].argmax()])
+        return int(ids[self.sorter.awkwardness[ids].argmin()])
+
+    def _rule(self, allows: str, step: int, ids: Ids) -> _Ruling:
+        """Finish a text with one of the tokens, under the backend that allows it, and judge it."""
+        token, worker = self._witness(ids, None), self.bench.workers[allows]
+        text = worker.call(completion, self.spec, self.ids, step, token)
+        if text is None:
+            return _Ruling(causes.UNEXPLAINED, detail="no way to finish the text was found")
+        try:
+            fault = self.bench.referee.call(referee.faults, self.spec, [text])[0]
+        except Failure as failure:
+            return _Ruling(causes.UNEXPLAINED, text, f"the judge gave no ruling ({failure})")
+        if not fault:
+            return _Ruling(causes.LEFT_OUT, text)
+        is_json = self.spec.kind == "json_schema" and fault != referee.NOT_JSON
+        return _Ruling(causes.NOT_ENFORCED if is_json else causes.INVALID, text, fault)

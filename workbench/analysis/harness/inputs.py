@@ -1,0 +1,114 @@
+"""The forms in which `compare` takes constraints, texts and a tokenizer."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from workbench.backends.spec import Spec
+from workbench.constraints.python_types import as_constraint
+from workbench.engine.vocabulary import Vocabulary
+from workbench.errors import WorkbenchError
+
+SUFFIXES = {".json": "json_schema", ".regex": "regex", ".lark": "lark", ".gbnf": "gbnf"}
+
+
+class CompareError(WorkbenchError, ValueError):
+    """Something given to `compare` cannot be used."""
+
+
+def specs(constraints: Any) -> dict[str, Spec]:
+    if isinstance(constraints, Mapping):
+        found = {str(name): _spec(one) for name, one in constraints.items()}
+    else:
+        found = {}
+        for one in constraints if isinstance(constraints, list | tuple) else [constraints]:
+            named = _files(one) if isinstance(one, str | PathLike) else [_named(one)]
+            for name, spec in named:
+                others = (f"{name} ({count})" for count in range(2, len(found) + 2))
+                found[next(new for new in (name, *others) if new not in found)] = spec
+    if not found:
+        raise CompareError("There is no constraint to compare.")
+    return found
+
+
+def _spec(one: Any) -> Spec:
+    if isinstance(one, Spec):
+        return one
+    if isinstance(one, str | Mapping):
+        raise CompareError(
+            f"A {type(one).__name__} is no constraint, and its notation is never guessed. "
+            "Use wb.json_schema, wb.regex or wb.cfg. A dict of constraints gives them names."
+        )
+    return Spec.of(as_constraint(one))
+
+
+def _named(one: Any) -> tuple[str, Spec]:
+    spec = _spec(one)
+    if spec.kind == "regex" and not isinstance(one, type):
+        return spec.source[:40], spec
+    title = spec.source.get("title") if isinstance(spec.source, dict) else None
+    return str(title or getattr(one, "__name__", spec.kind)), spec
+
+
+def _files(place: str | PathLike[str]) -> list[tuple[str, Spec]]:
+    path, endings = Path(place), ", ".join(SUFFIXES)
+    if path.is_dir():
+        files = sorted(f for f in path.rglob("*") if f.suffix.lower() in SUFFIXES and f.is_file())
+        if not files:
+            raise CompareError(f"{path} holds no file that ends in {endings}.")
+        return [(file.relative_to(path).as_posix(), _read(file)) for file in files]
+    if not path.is_file():
+        raise CompareError(f"There is no file or folder {path}. For a pattern, use wb.regex.")
+    if path.suffix.lower() not in SUFFIXES:
+        raise CompareError(f"{path}: the name must end in one of {endings}, to tell the notation.")
+    return [(path.name, _read(path))]
+
+
+def _read(file: Path) -> Spec:
+    kind = SUFFIXES[file.suffix.lower()]
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+        if kind == "json_schema":
+            return Spec(kind, json.loads(text))
+    except (OSError, ValueError, RecursionError) as error:
+        raise CompareError(f"{file}: {error}. Mend the file, or leave it out.") from error
+    return Spec(kind, text.removesuffix("\n") if kind == "regex" else text)
+
+
+def texts(instances: Any, names: Mapping[str, Spec]) -> dict[str, list[tuple[str, bool | None]]]:
+    """Each constraint's texts, with True or False where a label stands in for the judge."""
+    if instances is None:
+        return {}
+    if not isinstance(instances, Mapping):
+        if len(names) > 1:
+            raise CompareError("With several constraints, give instances as a dict by name.")
+        instances = dict.fromkeys(names, instances)
+    if unknown := [name for name in instances if str(name) not in names]:
+        raise CompareError(f"instances names {unknown[0]!r}, which is none of {list(names)}.")
+    return {
+        str(name): [_labelled(one) for one in ([some] if isinstance(some, str) else some)]
+        for name, some in instances.items()
+    }
+
+
+def _labelled(one: Any) -> tuple[str, bool | None]:
+    match one:
+        case str():
+            return one, None
+        case (str(text), bool(valid)):
+            return text, valid
+    raise CompareError(
+        f"An instance is a text or a (text, valid) pair, not {one!r:.60}. Try json.dumps."
+    )
+
+
+def vocabulary(tokenizer: Any, model: Any = None) -> Vocabulary:
+    if tokenizer is None and model is None:
+        raise CompareError("Give a tokenizer or a model.")
+    if isinstance(tokenizer, Vocabulary):
+        return tokenizer
+    return Vocabulary.from_tokenizer(tokenizer)
