@@ -38,3 +38,6 @@ MEMORY = Limit(
     2**30,
     "The grammar is too ambiguous for a text this long. Make it less so.",
 )
+TEMPLATES = Limit("different uses of templates", 10_000, "Look for one that nests itself endlessly.")
+IMPORTS = Limit("imported files", 200, "Merge some of them.")
+TERMINAL = Limit("characters in a terminal with its parts written out", 200_000, "Make it a rule.")

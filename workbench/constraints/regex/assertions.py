@@ -96,6 +96,10 @@ class Assertions(Nfa):
         """Whether the text so far matches, whatever follows it."""
         return _SURE in state.threads
 
+    def is_in_doubt(self, state: State) -> bool:
+        """Whether some match of the text so far depends on what follows it."""
+        return bool(self.accepted(state).threads - {_SURE})
+
     def edges(self, state: State, lasting: bool = False) -> Iterator[tuple[CharSet, State]]:
         """With `lasting`, a thread that has accepted stays, as long as its conditions hold."""
         merged: dict[State, int] = {}
