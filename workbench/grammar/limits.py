@@ -29,7 +29,7 @@ DFA_STATES = Limit(
     "Lower the counts in the patterns that are combined, or keep only one of them.",
 )
 DFA_WORK = Limit("steps to build an intersection, complement or lookaround", 600_000, DFA_STATES.hint)
-GROUP_NESTING = Limit("nested groups in a regex or grammar", 100, NESTING.hint)
+GROUP_NESTING = Limit("nested groups in a regex or grammar", 64, NESTING.hint)
 LENGTH_WORK = Limit(
     "steps to fit a minimum length to a pattern", 500_000, "Lower the minimum length."
 )

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
-import warnings
 from collections.abc import Iterable, Sequence
-from pathlib import PurePath
-
-import lark
 
 from workbench.constraints.base import Constraint, Narrowing
+from workbench.constraints.cfg.judge import Judge
 from workbench.constraints.cfg.modules import Modules
 from workbench.constraints.cfg.rules import Rules
 from workbench.constraints.written import grammar_text
@@ -30,16 +26,15 @@ class Cfg(Constraint):
             rules = Rules(modules, start, max_whitespace)
         except LimitError as error:
             raise LimitError(error.cause, error.where or "%ignore", error.hint) from None
-        self.grammar, self._ignored, self._files = rules.root, rules.ignored, modules.files
-        self._parsers: dict[str, lark.Lark] = {}
+        self.grammar, self._ignored = rules.root, rules.ignored
+        self._judge = Judge(text, start, modules.files)
 
     @property
     def text(self) -> str:
         return self._text
 
     def matches(self, text: str) -> bool:
-        # What the first lexer accepts the second does too, but in time quadratic in a terminal.
-        return any(self._parses(lexer, text) for lexer in ("dynamic", "dynamic_complete"))
+        return self._judge.accepts(text)
 
     def narrowings(self) -> Sequence[Narrowing]:
         if self._ignored is None:
@@ -53,36 +48,6 @@ class Cfg(Constraint):
             what = "nothing is ignored before a text that may be the start of more to ignore"
             found.append(Narrowing(where, what))
         return found
-
-    def _parses(self, lexer: str, text: str) -> bool:
-        if lexer not in self._parsers:
-            self._parsers[lexer] = self._parser(lexer)
-        try:
-            self._parsers[lexer].parse(text)
-        except (lark.ParseError, lark.UnexpectedInput):
-            return False
-        return True
-
-    def _parser(self, lexer: str) -> lark.Lark:
-        try:
-            with warnings.catch_warnings(action="ignore", category=FutureWarning):
-                return lark.Lark(
-                    self.text,
-                    lexer=lexer,
-                    start=self.start,
-                    ambiguity="forest",
-                    source_path="<grammar>",
-                    import_paths=[self._imported],
-                )
-        except (lark.GrammarError, re.error) as error:
-            raise ConstraintError(
-                f"lark refuses this grammar: {error}", "1:1", "Mend it."
-            ) from None
-
-    def _imported(self, folder: str | None, name: str) -> tuple[str, str]:
-        """Gives lark the files as they were read, so that it opens none."""
-        file = self._files[folder, PurePath(name).as_posix()]
-        return file.path, file.text
 
     def __repr__(self) -> str:
         return f"cfg({self.text!r})"
