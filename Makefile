@@ -1,0 +1,46 @@
+# Each target sets up what it needs in .venv, and does so again only when the requirements change.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+REQUIREMENTS := pyproject.toml constraints.txt
+
+.PHONY: demo lab test check bench
+
+demo: .venv/.base
+	$(BIN)/workbench demo
+
+lab: .venv/.base
+	$(BIN)/workbench lab notebooks
+
+test: check
+	$(BIN)/pytest
+
+check: .venv/.dev
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.masks
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: $(REQUIREMENTS) | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+# Without their dependencies: xgrammar's triton is 1 GB, and the other two only carry tokenizers.
+.venv/.bench: .venv/.base
+	$(INSTALL) --editable ".[bench]"
+	$(INSTALL) --no-deps xgrammar
+	$(INSTALL) --no-deps --upgrade --target .venv/share/tokenizers llama-models mistral-common
+	touch $@
+
+# llama-cpp-python has no wheel. Leaving out the parts that we never call saves most of its build.
+.venv/.dev: export CMAKE_ARGS += -DLLAVA_BUILD=OFF \
+	-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/.ci/llama.cmake
+.venv/.dev: .venv/.bench
+	$(INSTALL) --editable ".[dev]"
+	touch $@
