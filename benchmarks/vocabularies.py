@@ -7,6 +7,7 @@ dependencies, where nothing imports them. The others come from the Hugging Face 
 
 from __future__ import annotations
 
+import json
 import shutil
 import sys
 import tempfile
@@ -53,8 +54,14 @@ def _mistral() -> Any:
 def _tekken() -> Any:
     from transformers.integrations.mistral import convert_tekken_tokenizer
 
-    file = FILES / "mistral_common/data/tekken_240911.json"
-    return convert_tekken_tokenizer(str(file))
+    # The file leaves the names of its control tokens to mistral-common, so they are added here.
+    names = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]", "<pad>"]
+    tekken = json.loads((FILES / "mistral_common/data/tekken_240911.json").read_bytes())
+    tekken["special_tokens"] = [{"rank": i, "token_str": name} for i, name in enumerate(names)]
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "tekken.json")
+        file.write_text(json.dumps(tekken))
+        return convert_tekken_tokenizer(str(file))
 
 
 PACKAGED = {"llama3": _llama3, "mistral": _mistral, "tekken": _tekken}

@@ -1,0 +1,76 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import workbench as wb
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="session")
+def model():
+    return wb.load(SMALL, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return wb.load("openai-community/gpt2", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    from benchmarks import vocabularies
+
+    return vocabularies.tokenizer("smollm2")
+
+
+@pytest.fixture(scope="session")
+def vocabulary(tokenizer):
+    return wb.Vocabulary.from_tokenizer(tokenizer)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public data and cases that lies beside the repository."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is missing")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scripted():
+    """Makes a model over `tokens` (str or bytes) and then `ends` end tokens, "<end>", "<end1>"...
+
+    `script` maps the text so far to weights by token, or is such a mapping. Others get almost none.
+    """
+
+    def make(tokens, script, ends=1, **vocabulary_options):
+        names = ["<end>", *(f"<end{n}>" for n in range(1, ends))]
+        ids = {token: i for i, token in enumerate([*tokens, *names])}
+        spellings = [token.encode() if isinstance(token, str) else token for token in tokens]
+        vocabulary = wb.Vocabulary(
+            spellings + [None] * ends,
+            [ids[name] for name in names],
+            names={ids[name]: name for name in names},
+            **vocabulary_options,
+        )
+
+        def weights(output):
+            text = vocabulary.decode(output).decode(errors="replace")
+            chosen = script(text) if callable(script) else script
+            return {ids[token]: weight for token, weight in chosen.items()}
+
+        return wb.from_script(vocabulary, weights)
+
+    return make
+
+
+def pytest_sessionfinish(session):
+    """CI has everything that a test needs, so a skip there is a fault."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and (skipped := reporter.stats.get("skipped")):
+        for report in skipped:
+            reporter.write_line(f"\nSkipped under CI: {report.nodeid}: {report.longrepr}", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

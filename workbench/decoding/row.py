@@ -1,0 +1,252 @@
+"""One generation in progress: all that the loop decides for a single prompt."""
+
+from __future__ import annotations
+
+import codecs
+import math
+import time
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.backends.native import NativeMatcher
+from workbench.backends.protocol import Matcher
+from workbench.constraints.reasoning import Reasoned
+from workbench.decoding import diagnosis
+from workbench.decoding.drafting import Drafter, Guess
+from workbench.decoding.errors import GenerationError, TruncatedError
+from workbench.decoding.output import Output
+from workbench.decoding.scoring import Score
+from workbench.decoding.spelling import Speller
+from workbench.decoding.trace import Finish, Origin, Step, Trace
+from workbench.runtimes.base import MOST_WANTED, Processor, Prompt, Query, Runtime
+
+
+@dataclass
+class Setup:
+    """What the rows of one generator share."""
+
+    runtime: Runtime
+    spell: Speller
+    drafter: Drafter
+    processor: Processor | None = None
+
+
+class Row:
+    """The loop calls `query`, then `take` for each position that the model scored."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        prompt: Prompt,
+        matcher: Matcher,
+        trace: Trace,
+        random: np.random.Generator,
+        given: Sequence[int] = (),
+        only_given: bool = False,
+    ) -> None:
+        self.setup, self.prompt, self.matcher, self.trace = setup, prompt, matcher, trace
+        self.random, self.options, self.vocabulary = random, trace.options, trace.vocabulary
+        self.limit = min(self.options.max_tokens, setup.runtime.context - len(prompt.tokens))
+        self.tokens: list[int] = []
+        self.data = bytearray()
+        self.words = np.zeros(self.vocabulary.words, np.int32)
+        self.result: Output | Exception | None = None
+        self._only_given = only_given
+        self._full = self.options.trace == "full" or setup.processor is not None
+        self._reasoned = trace.constraint if isinstance(trace.constraint, Reasoned) else None
+        self._queue: deque[tuple[int, Origin]] = deque((token, "given") for token in given)
+        self._fed: deque[int] = deque()  # tokens that this pass ran ahead
+        self._guesses: deque[Guess] = deque()
+        self._closing = False
+        self._allowed, self._mask_seconds = 0, 0.0
+
+    @property
+    def given(self) -> int:
+        """The token that is fixed for this step, or -1."""
+        return self._queue[0][0] if self._queue else -1
+
+    def query(self, rows: int) -> Query:
+        runtime, room = self.setup.runtime, self.limit - len(self.tokens) - 1
+        ahead: list[int] = []
+        guesses: list[Guess] = []
+        if runtime.takes_drafts and self._queue:
+            ahead = [token for token, _ in self._queue][: min(room, MOST_WANTED - 1)]
+        elif runtime.takes_drafts and self.options.draft:
+            guesses, count = self.setup.drafter.draft(
+                self.matcher, self.prompt.tokens, self.tokens, room, rows
+            )
+            ahead = [guess.token for guess in guesses[:count]]
+        self._fed, self._guesses = deque(ahead), deque(guesses)
+        return Query(self.prompt, [*self.tokens, *ahead], len(ahead) + 1)
+
+    def take(self, score: Score) -> bool:
+        """Take a scored step. Says whether this pass has the logits of the next one too."""
+        if math.isnan(score.entropy):
+            self.setup.runtime.clear()
+            raise self._failure(diagnosis.BAD_LOGITS)
+        if score.log_kept == -math.inf and not self._queue:
+            raise self._failure(diagnosis.NOTHING_POSSIBLE)
+        before = len(self.tokens)
+        if self._queue or self._leaves_room(score.token):
+            origin = self._queue.popleft()[1] if self._queue else "model"
+            step = Step(score.token, origin, self._allowed, *score[1:])
+            if self._guesses:
+                guess = self._guesses.popleft()
+                self.setup.drafter.learn(guess, guess.token == step.token)
+                step.drafted = bool(self._fed) and guess.token == step.token
+            self._append(step)
+        else:
+            self._close()
+        self.settle()
+        if self.result is not None or not self._fed:
+            return False
+        return self.tokens[before:] == [self._fed.popleft()]
+
+    def fail(self, error: Exception) -> None:
+        self.result = error
+        if self.trace.finish == "running":
+            self.trace.finish = "failed"
+
+    def text_so_far(self) -> str:
+        """The part of the answer that can no longer change, in whole characters."""
+        text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._split()[1])
+        held = [n for s in self.options.stop for n in range(1, len(s)) if text.endswith(s[:n])]
+        return text[: len(text) - max(held, default=0)]
+
+    def _split(self) -> tuple[bytes | None, bytes]:
+        data, running = bytes(self.data), self.trace.finish == "running"
+        return self._reasoned.split(data, running) if self._reasoned else (None, data)
+
+    def _append(self, step: Step) -> None:
+        token, step.mask_seconds = step.token, self._mask_seconds
+        self.trace.steps.append(step)
+        if step.origin == "given" and not self.words.item(token // 32) >> token % 32 & 1:
+            step.legal = False
+            self.trace.finish = "rejected"
+            raise self._failure(diagnosis.rejected(self.trace))
+        began = time.perf_counter()
+        self.matcher.advance(token)
+        step.mask_seconds += time.perf_counter() - began
+        if token in self.vocabulary.end_ids:
+            self._finish("closed" if self._closing else "complete")
+            return
+        self.data += (self.tokens and self.vocabulary.tokens[token]) or self.vocabulary.decode(
+            [token]
+        )
+        self.tokens.append(token)
+        if self.options.stop and not self._only_given:
+            answer = self._split()[1]
+            if found := [at for s in self.options.stop if (at := answer.find(s.encode())) >= 0]:
+                self._finish("stopped", len(answer) - min(found))
+
+    def settle(self) -> None:
+        """Take every step that needs no model, and leave the mask of the next one in `words`."""
+        while self.result is None:
+            only_ends = self._look()
+            if len(self.tokens) >= self.limit:
+                return self._at_limit(only_ends)
+            if self._only_given and not self._queue:
+                return self._cut_off("The given text is unfinished.")
+            if not self._queue:
+                self._plan(only_ends)
+            if self.result is not None or not self._queue:
+                return None
+            if self._queue[0][1] == "given" or self._full:
+                return None
+            self._append(Step(*self._queue.popleft(), self._allowed))
+        return None
+
+    def _look(self) -> bool:
+        """Fill the mask. Says whether the text is complete and cannot go on."""
+        began = time.perf_counter()
+        self.matcher.fill_bitmask(self.words)
+        self._mask_seconds = time.perf_counter() - began
+        bits = self.words.view(np.uint32)
+        self._allowed = int(np.bitwise_count(bits).sum())
+        ends = [end for end in self.vocabulary.end_ids if bits.item(end // 32) >> end % 32 & 1]
+        if self._allowed == len(ends):
+            if not self.matcher.is_accepting():
+                raise self._failure(diagnosis.dead_end(self.matcher))
+            return True
+        if len(self.tokens) < self.options.min_tokens and not self._queue:
+            self._allowed -= len(ends)
+            for end in ends:
+                bits[end // 32] ^= np.uint32(1 << end % 32)
+        return False
+
+    def _plan(self, only_ends: bool) -> None:
+        """Queue the tokens that are settled without sampling."""
+        if only_ends and not self.vocabulary.end_ids:
+            self._finish("closed" if self._closing else "complete")
+        elif only_ends and not self._full:
+            self._queue.append((self.vocabulary.end_ids[0], "ending"))
+        elif self._closing:
+            self._close()
+        elif self._reasoned and (marker := self._reasoned.overdue(self.data, len(self.tokens))):
+            self._enqueue(marker, "budget")
+        elif isinstance(self.matcher, NativeMatcher) and not self._full:
+            self._enqueue(self.matcher.only_ending() or b"", "ending")
+
+    def _enqueue(self, data: bytes, origin: Origin) -> None:
+        tokens = self.setup.spell(data, not self.tokens) if data else ()
+        self._queue.extend((token, origin) for token in tokens or ())
+
+    def _leaves_room(self, token: int) -> bool:
+        """Whether the text can still be closed within the limit after `token`."""
+        closes = self.options.on_limit == "close" and isinstance(self.matcher, NativeMatcher)
+        if not closes or token in self.vocabulary.end_ids:
+            return True
+        ahead = self.matcher.fork()
+        ahead.advance(token)
+        return self._closes(ahead, len(self.tokens) + 1) or not self._closes(
+            self.matcher, len(self.tokens)
+        )
+
+    def _closes(self, matcher: Matcher, used: int) -> bool:
+        assert isinstance(matcher, NativeMatcher)
+        tokens = self.setup.spell(matcher.shortest_ending(), not used)
+        return tokens is not None and used + len(tokens) <= self.limit
+
+    def _close(self) -> None:
+        assert isinstance(self.matcher, NativeMatcher)
+        self._closing = True
+        self._fed.clear()
+        if not self.matcher.is_accepting():
+            self._enqueue(self.matcher.shortest_ending(), "closing")
+        elif self.vocabulary.end_ids:
+            self._queue.append((self.vocabulary.end_ids[0], "closing"))
+        else:
+            self._finish("closed")
+
+    def _at_limit(self, only_ends: bool) -> None:
+        if only_ends and not self._closing:
+            self._finish("complete")
+        elif self.options.on_limit == "close" and self.matcher.is_accepting():
+            self._finish("closed")
+        else:
+            thinking = bool(self._reasoned and self._reasoned.is_thinking(self.data))
+            self._cut_off(diagnosis.cut_off(self.trace, self.matcher, self.limit, thinking))
+
+    def _cut_off(self, message: str) -> None:
+        self.trace.finish = "truncated"
+        raise TruncatedError(message, self.data.decode(errors="replace"), self.trace)
+
+    def _failure(self, message: str) -> GenerationError:
+        return GenerationError(message, self.data.decode(errors="replace"), self.trace)
+
+    def _finish(self, finish: Finish, cut: int = 0) -> None:
+        self.trace.finish = finish
+        del self.data[len(self.data) - cut :]
+        constraint = self.trace.constraint
+        if constraint and not constraint.matches(self.data.decode(errors="replace")):
+            if finish == "stopped":
+                self._cut_off(diagnosis.stopped(self.options.stop))
+            self.trace.finish = "failed"
+            raise self._failure(diagnosis.invalid(self.trace))
+        thoughts, answer = self._split()
+        reasoning = None if thoughts is None else thoughts.decode(errors="replace")
+        self.result = Output(answer.decode(errors="replace"), self.trace, reasoning)
+        self.setup.drafter.remember(self.prompt.tokens, self.tokens)

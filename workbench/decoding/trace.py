@@ -1,0 +1,176 @@
+"""What happened at each step of one generation."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.constraints.base import Constraint
+from workbench.decoding.options import OptionError, Options
+from workbench.decoding.scoring import Top
+from workbench.engine.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from workbench.decoding.output import Output
+
+# Who chose a token: the model; the caller; or nobody, as it belongs to the only ending left, to
+# the closing that `on_limit="close"` adds, or to the marker that ends a reasoning budget.
+Origin = Literal["model", "given", "ending", "closing", "budget"]
+Finish = Literal["complete", "closed", "stopped", "truncated", "rejected", "failed", "running"]
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One token. The model's numbers are None where it was appended without the model.
+
+    Probabilities are the model's own, at temperature 1. Entropies are in nats.
+    """
+
+    token: int
+    origin: Origin
+    allowed: int  # how many tokens the mask allowed
+    logprob: float | None = None  # before the mask
+    log_kept: float | None = None
+    entropy: float | None = None
+    masked_entropy: float | None = None
+    top: Top | None = None  # the likeliest tokens, allowed or not
+    top_allowed: Top | None = None  # subtract log_kept for their odds after the mask
+    best_masked: tuple[int, float] | None = None  # id and log-probability
+    legal: bool = True  # False for a given token that the mask forbids, which ends the trace
+    drafted: bool = False  # guessed ahead, and confirmed in the pass that scored it
+    mask_seconds: float = 0.0
+    model_seconds: float = 0.0  # an equal share of the pass that scored it
+
+    @property
+    def probability(self) -> float | None:
+        return None if self.logprob is None else math.exp(self.logprob)
+
+    @property
+    def kept_mass(self) -> float | None:
+        return None if self.log_kept is None else math.exp(self.log_kept)
+
+    @property
+    def masked_probability(self) -> float | None:
+        if self.logprob is None or self.log_kept is None:
+            return None
+        possible = self.legal and self.logprob > -math.inf
+        return min(1.0, math.exp(self.logprob - self.log_kept)) if possible else 0.0
+
+    @property
+    def best_other(self) -> tuple[int, float] | None:
+        """The likeliest allowed token but this one, and its log-probability before the mask."""
+        pairs = zip(*self.top_allowed, strict=True) if self.top_allowed else ()
+        return next(((int(i), float(p)) for i, p in pairs if i != self.token), None)
+
+
+class Live(Protocol):
+    """The model, prompt and options that made a trace."""
+
+    def logprobs(self, output: Sequence[int]) -> NDArray[np.float32]: ...
+
+    def resume(self, output: Sequence[int], **options: Any) -> Output: ...
+
+
+@dataclass(eq=False, repr=False)
+class Trace:
+    """The steps of one generation, in order.
+
+    >>> import workbench as wb
+    >>> vocabulary = wb.Vocabulary([b"yes", b"no", b"Well", None], end_ids=[3])
+    >>> model = wb.from_script(vocabulary, lambda output: [0.3, 0.1, 0.6, 0])
+    >>> step = model("Is ice cold?", wb.choice(["yes", "no"])).trace[0]
+    >>> round(step.kept_mass, 2), round(step.masked_probability, 2)
+    (0.4, 0.75)
+    """
+
+    prompt: str  # as the model saw it
+    constraint: Constraint | None
+    vocabulary: Vocabulary
+    model: str
+    backend: str
+    options: Options
+    steps: list[Step] = field(default_factory=list)
+    finish: Finish = "running"
+    live: Live | None = None
+
+    @property
+    def tokens(self) -> list[int]:
+        return [step.token for step in self.steps]
+
+    @property
+    def text(self) -> str:
+        return self.vocabulary.decode(self.tokens).decode(errors="replace")
+
+    def label(self, token: int) -> str:
+        """A token's text, with the name of a special one and escapes for part of a character."""
+        data = self.vocabulary.tokens[token] if token < self.vocabulary.size else None
+        if data is None:
+            return self.vocabulary.names.get(token, f"<{token}>")
+        return data.decode(errors="backslashreplace")
+
+    def logprobs(self, step: int) -> NDArray[np.float32]:
+        """Ask the live model for every token's log-probability at a step, before the mask."""
+        return self._live().logprobs(self._before(step))
+
+    def branch(self, step: int, token: int, **options: Any) -> Output:
+        """Take another allowed token at a step, and let the model go on from there."""
+        return self._live().resume([*self._before(step), operator.index(token)], **options)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each step. NaN marks what the model was not asked."""
+        import pandas as pd
+
+        def named(name: str, found: tuple[int, float] | None) -> dict[str, Any]:
+            label, odds = (self.label(found[0]), math.exp(found[1])) if found else (None, None)
+            return {name: label, f"{name}_probability": odds}
+
+        def row(step: Step) -> dict[str, Any]:
+            return {
+                "token": self.label(step.token),
+                "token_id": step.token,
+                **{name: getattr(step, name) for name in ("allowed", *_NUMBERS)},
+                **named("best_other", step.best_other),
+                **named("best_masked", step.best_masked),
+                **{name: getattr(step, name) for name in _NOTES},
+            }
+
+        frame = pd.DataFrame(map(row, self.steps), columns=list(row(Step(0, "model", 0))))
+        numbers = (*_NUMBERS, "best_other_probability", "best_masked_probability")
+        return frame.astype(dict.fromkeys(numbers, float)).rename_axis("step")
+
+    def _before(self, step: int) -> list[int]:
+        if not -len(self) <= step < len(self):
+            raise OptionError(f"There is no step {step} in a trace of {len(self)} steps.")
+        return self.tokens[:step]
+
+    def _live(self) -> Live:
+        if self.live is None:
+            raise OptionError("This trace has no live model. Make it again with wb.trace.")
+        return self.live
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, step: int) -> Step:
+        return self.steps[step]
+
+    def __iter__(self) -> Iterator[Step]:
+        return iter(self.steps)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"live": None}
+
+    def __repr__(self) -> str:
+        return f"<Trace of {len(self)} steps, {self.finish}: {self.text!r}>"
+
+
+_NUMBERS = ("kept_mass", "probability", "masked_probability", "entropy", "masked_entropy")
+_NOTES = ("origin", "legal", "drafted", "mask_seconds", "model_seconds")

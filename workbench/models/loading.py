@@ -1,0 +1,137 @@
+"""Load a model by name, or wrap one that is loaded."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from workbench.engine.vocabulary import Vocabulary
+from workbench.errors import WorkbenchError, require
+from workbench.models.model import Model
+from workbench.runtimes.base import ModelError
+from workbench.runtimes.lanes import CACHE_TOKENS
+from workbench.runtimes.scripted import Script, ScriptedRuntime
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+def load(
+    name: str | os.PathLike[str] = DEFAULT_MODEL,
+    runtime: str | None = None,
+    *,
+    cache_tokens: int = CACHE_TOKENS,
+    **options: Any,
+) -> Model:
+    """Load a hub name, a folder or a ``.gguf`` file. `options` go to the runtime's own loader.
+
+    Transformers takes `device` too. It defaults to CUDA or MPS with the weights' stored number
+    type, and otherwise to the CPU with float32.
+
+    >>> load("HuggingFaceTB/SmolLM2-135M-Instruct")
+    <Model HuggingFaceTB/SmolLM2-135M-Instruct on transformers>
+    """
+    name = os.path.expanduser(name)
+    runtime = runtime or ("llamacpp" if name.lower().endswith(".gguf") else "transformers")
+    loaders = {"transformers": _transformers, "llamacpp": _llamacpp, "mlx": _mlx}
+    if runtime not in loaders:
+        raise ModelError(f"There is no runtime {runtime!r}. Use one of: {', '.join(loaders)}.")
+    try:
+        return loaders[runtime](name, cache_tokens, options)
+    except WorkbenchError:
+        raise
+    except Exception as error:  # each library has its own errors for missing and damaged files
+        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        raise ModelError(
+            f"Cannot load {name}: {cause}. Give a hub name such as {DEFAULT_MODEL}, "
+            "a folder, or a complete .gguf file."
+        ) from error
+
+
+def from_transformers(weights: Any, tokenizer: Any, *, cache_tokens: int = CACHE_TOKENS) -> Model:
+    """Wrap a Transformers model, with its tokenizer or, for images, its processor.
+
+    >>> from transformers import AutoModelForCausalLM, AutoTokenizer
+    >>> name = "openai-community/gpt2"
+    >>> weights = AutoModelForCausalLM.from_pretrained(name)
+    >>> from_transformers(weights, AutoTokenizer.from_pretrained(name)).vocabulary.size
+    50257
+    """
+    from workbench.runtimes.transformers import TransformersRuntime
+
+    return Model(TransformersRuntime(weights, tokenizer, cache_tokens))
+
+
+def from_llamacpp(llama: Any, chat_mode: bool = True, *, cache_tokens: int = CACHE_TOKENS) -> Model:
+    """Wrap a `llama_cpp.Llama`. Its weights are shared, and its own cache is left alone.
+
+    `chat_mode=False` ignores the file's chat template. docs/generation.md has an example.
+    """
+    require("llama_cpp", "llama-cpp-python")
+    from workbench.runtimes.llamacpp import LlamaCppRuntime
+
+    return Model(LlamaCppRuntime(llama, cache_tokens, chat_mode))
+
+
+def from_mlxlm(weights: Any, tokenizer: Any, *, cache_tokens: int = CACHE_TOKENS) -> Model:
+    """Wrap what `mlx_lm.load` returns. docs/generation.md has an example."""
+    _mlx_lm()
+    from workbench.runtimes.mlx import MlxRuntime
+
+    return Model(MlxRuntime(weights, tokenizer, cache_tokens))
+
+
+def from_script(vocabulary: Vocabulary, script: Script) -> Model:
+    """A model with known probabilities: `script` maps the output's ids so far to token weights.
+
+    >>> import workbench as wb
+    >>> coin = from_script(Vocabulary([b"H", b"T", None], [2]), lambda output: [3, 1, 1])
+    >>> coin("Toss it twice.", wb.regex("[HT]{2}"))
+    'HH'
+    """
+    return Model(ScriptedRuntime(vocabulary, script))
+
+
+def _transformers(name: str, cache_tokens: int, options: dict[str, Any]) -> Model:
+    import torch
+    import transformers as hf
+
+    where = {key: options[key] for key in ("revision", "token", "cache_dir") if key in options}
+    config = hf.AutoConfig.from_pretrained(name, **where)
+    reader: Any = hf.AutoTokenizer
+    kind: Any = hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM
+    if hasattr(config, "vision_config"):
+        kind, reader = hf.AutoModelForImageTextToText, hf.AutoProcessor
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    device = torch.device(options.pop("device", None) or accelerator or "cpu")
+    options.setdefault("dtype", torch.float32 if device.type == "cpu" else "auto")
+    weights = kind.from_pretrained(name, **options)
+    if "device_map" not in options:
+        weights.to(device)
+    tokenizer = reader.from_pretrained(name, **where)
+    return from_transformers(weights, tokenizer, cache_tokens=cache_tokens)
+
+
+def _llamacpp(name: str, cache_tokens: int, options: dict[str, Any]) -> Model:
+    llama_cpp = require("llama_cpp", "llama-cpp-python")
+    if not Path(name).is_file():
+        raise ModelError(
+            f"There is no file {name}. To write a GGUF from a hub name, run: workbench gguf"
+        )
+    threads = psutil.cpu_count(logical=False)
+    defaults = {"n_ctx": 4096, "n_gpu_layers": -1, "n_threads": threads, "verbose": False}
+    return from_llamacpp(llama_cpp.Llama(name, **defaults | options), cache_tokens=cache_tokens)
+
+
+def _mlx(name: str, cache_tokens: int, options: dict[str, Any]) -> Model:
+    dtype = options.pop("dtype", None)
+    weights, tokenizer = _mlx_lm().load(name, **options)
+    if dtype:
+        weights.set_dtype(getattr(require("mlx.core"), dtype))
+    return from_mlxlm(weights, tokenizer, cache_tokens=cache_tokens)
+
+
+def _mlx_lm() -> Any:
+    return require("mlx_lm", 'mlx-lm (and on Linux, "mlx[cpu]")')

@@ -1,0 +1,55 @@
+"""A loaded model, whatever runs it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from workbench.decoding.output import Output
+from workbench.decoding.stream import Stream
+from workbench.engine.vocabulary import Vocabulary
+from workbench.models.generator import Generator
+from workbench.runtimes.base import Runtime
+
+
+class Model:
+    """Call it with a prompt and a constraint. To use a constraint again, keep a `Generator`.
+
+    >>> import workbench as wb
+    >>> model = wb.from_script(wb.Vocabulary([b"no", b"yes", None], [2]), lambda output: [1, 3, 1])
+    >>> model("Is ice cold?", wb.choice(["yes", "no"]))
+    'yes'
+    """
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+
+    @property
+    def name(self) -> str:
+        return self.runtime.name
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.runtime.vocabulary
+
+    def __call__(
+        self, prompt: Any, output_type: Any = None, backend: str | None = None, **options: Any
+    ) -> Output:
+        return Generator(self, output_type, backend)(prompt, **options)
+
+    def batch(
+        self,
+        prompts: Iterable[Any],
+        output_type: Any = None,
+        backend: str | None = None,
+        **options: Any,
+    ) -> list[Output]:
+        return Generator(self, output_type, backend).batch(prompts, **options)
+
+    def stream(
+        self, prompt: Any, output_type: Any = None, backend: str | None = None, **options: Any
+    ) -> Stream:
+        return Generator(self, output_type, backend).stream(prompt, **options)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name} on {self.runtime.kind}>"

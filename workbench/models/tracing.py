@@ -1,0 +1,51 @@
+"""The trace of a text that the model did not choose."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from workbench.decoding.errors import GenerationError
+from workbench.decoding.options import OptionError, Options
+from workbench.decoding.trace import Trace
+from workbench.models.generator import Generator
+from workbench.models.model import Model
+
+
+def trace(
+    model: Model,
+    prompt: Any,
+    constraint: Any,
+    text: str,
+    *,
+    backend: str = "native",
+    chat: bool = True,
+) -> Trace:
+    """Score `text` and then the end token, step by step, in the tokenizer's usual spelling.
+
+    If the mask forbids a token, the trace ends with that step and its `finish` is "rejected".
+
+    >>> import workbench as wb
+    >>> model = wb.from_script(wb.Vocabulary([b"no", b"yes", None], [2]), lambda output: [1, 3, 1])
+    >>> wrong = trace(model, "Is ice cold?", wb.choice(["yes", "no"]), "no")
+    >>> round(wrong[0].masked_probability, 2), wrong.finish
+    (0.25, 'complete')
+    """
+    generator = Generator(model, constraint, backend)
+    tokens = generator.spell(text)
+    if tokens is None:
+        raise OptionError(f"The tokens of {model.name} cannot spell {text!r}. Give another text.")
+    given = [*tokens, *_likely_end(model)]
+    options = Options(max_tokens=max(512, len(given)), chat=chat, trace="full")
+    row = generator.row(prompt, options, given=given, only_given=True)
+    try:
+        generator.run(row)
+    except GenerationError:
+        if row.trace.finish != "rejected":
+            raise
+    return row.trace
+
+
+def _likely_end(model: Model) -> tuple[int, ...]:
+    """Of several end tokens, the tokenizer's own is the one that its chat template writes."""
+    own = getattr(model.vocabulary.tokenizer, "eos_token_id", None)
+    return (own,) if own is not None else model.vocabulary.end_ids[:1]

@@ -1,0 +1,102 @@
+"""What every runtime offers: text to token ids, and token ids to logits."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.engine.vocabulary import Vocabulary
+from workbench.errors import WorkbenchError
+from workbench.inputs import Message
+
+# Rows of float32 logits: a NumPy array, or a torch tensor that stays on its accelerator.
+Logits = Any
+Processor = Callable[[Any, Any], Any]
+
+MOST_WANTED = 64  # positions that one query may ask for
+
+
+class ModelError(WorkbenchError, RuntimeError):
+    """A model that cannot be found, loaded or run."""
+
+
+class PromptError(WorkbenchError, ValueError):
+    """A prompt that this model cannot take."""
+
+
+class Prompt(NamedTuple):
+    text: str  # as the model sees it, after any chat template
+    tokens: tuple[int, ...]  # what the output continues
+    inputs: Any = None  # what else the model reads: pixels, or an encoder's tokens
+    key: int = 0  # a digest of `inputs`, for the cache
+
+
+class Query(NamedTuple):
+    """A request for the logits that follow each of the last `want` tokens of prompt + output.
+
+    All but the first of those tokens are a draft, which the cache feels free to drop.
+    """
+
+    prompt: Prompt
+    output: Sequence[int] = ()
+    want: int = 1
+
+
+class Runtime(ABC):
+    """Queries carry their whole text, so callers never fork or trim a cache themselves."""
+
+    kind: str
+    name: str
+    vocabulary: Vocabulary
+    context: int  # the most tokens in one text
+    has_template = False
+    reads_images = False
+    takes_drafts = True  # False where the cache cannot give tokens back
+    passes = 0  # forward passes so far
+    tokens_run = 0  # and the tokens in them
+
+    @abstractmethod
+    def encode(self, text: str, *, specials: bool = False, framed: bool = False) -> list[int]:
+        """Token ids. `specials` reads the names of special tokens; `framed` adds BOS or EOS."""
+
+    @abstractmethod
+    def step(self, queries: Sequence[Query]) -> tuple[list[int], Logits]:
+        """Run one pass. Give the indices of the queries that it answered, and their logits.
+
+        The others have to be asked again. Earlier queries go first, so asking always ends.
+        """
+
+    @abstractmethod
+    def clear(self) -> None:
+        """Forget every cached text."""
+
+    def render(self, messages: list[Message]) -> str:
+        """A conversation in the chat template, up to where the assistant starts."""
+        raise PromptError(f"{self.name} has no chat template. Pass the prompt as a string.")
+
+    def prompt(self, text: str, tokens: list[int], images: list[Any]) -> Prompt:
+        return Prompt(text, tuple(tokens))
+
+    def process(self, processor: Processor, tokens: list[int], logits: Logits) -> Logits:
+        """Call a logits processor on one row, in the way that this runtime's library does."""
+        return processor(np.array(tokens, np.intc), logits.copy())
+
+    def logprobs(self, prompt: Prompt, outputs: Sequence[Sequence[int]]) -> NDArray[np.float32]:
+        """The log-probability of every token after each of `outputs`, a row for each."""
+        rows: dict[int, NDArray[np.float32]] = {}
+        while waiting := [i for i in range(len(outputs)) if i not in rows]:
+            served, logits = self.step([Query(prompt, outputs[i]) for i in waiting])
+            if served:
+                rows.update(zip((waiting[i] for i in served), on_host(logits), strict=True))
+        table = np.stack([rows[i] for i in range(len(outputs))])
+        table -= table.max(axis=1, keepdims=True)
+        table -= np.log(np.exp(table).sum(axis=1, keepdims=True))
+        return table
+
+
+def on_host(values: Logits) -> NDArray[Any]:
+    return values if isinstance(values, np.ndarray) else np.asarray(values.cpu())
