@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import llguidance
 
 from workbench.backends import peer, spelling
 from workbench.backends.spec import Spec
+from workbench.backends.spelling import per_vocabulary
 
 if TYPE_CHECKING:
     from workbench.engine.vocabulary import Vocabulary
@@ -94,19 +95,18 @@ def _grammar(spec: Spec) -> str:
     return json.dumps({"grammars": [{"json_schema": schema}]})
 
 
-@lru_cache(maxsize=4)
+@per_vocabulary
 def _tokenizer(vocabulary: Vocabulary) -> llguidance.LLTokenizer:
     ends = list(vocabulary.end_ids)
     core = spelling.core_tokenizer(vocabulary)
     # Where text is forced, llguidance tokenizes it. Given JSON it does so with no call to Python,
     # but it reads only byte-level and byte-fallback tokenizers that way.
-    if core is not None and re.search("ByteLevel|ByteFallback", repr(core.decoder)):
+    readable = core is not None and re.search("ByteLevel|ByteFallback", repr(core.decoder))
+    if readable and core.get_vocab_size() <= vocabulary.size:
         config = core.to_str()
         if core.padding or core.truncation:
             config = json.dumps(json.loads(config) | {"padding": None, "truncation": None})
-        own = llguidance.LLTokenizer(config, vocabulary.size, ends)
-        if own.vocab_size == vocabulary.size:
-            return own
+        return llguidance.LLTokenizer(config, vocabulary.size, ends)
     return llguidance.LLTokenizer(llguidance.TokenizerWrapper(_Table(vocabulary)), eos_token=ends)
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import outlines_core
 
 from workbench.backends import peer, spelling
 from workbench.backends.spec import Spec
+from workbench.backends.spelling import per_vocabulary
 
 if TYPE_CHECKING:
     from workbench.engine.vocabulary import Vocabulary
@@ -84,6 +85,6 @@ class _Cursor(peer.Cursor):
         return _Cursor(self.index, self.tokens)
 
 
-@lru_cache(maxsize=4)
+@per_vocabulary
 def _vocabulary(vocabulary: Vocabulary) -> Any:
     return outlines_core.Vocabulary(vocabulary.end_ids[0], spelling.ids_by_bytes(vocabulary)[0])

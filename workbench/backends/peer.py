@@ -7,13 +7,13 @@ import re
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.spec import Spec
+from workbench.backends.spelling import per_vocabulary
 from workbench.constraints.base import Constraint
 from workbench.errors import ConstraintError, MatcherError
 
@@ -194,7 +194,7 @@ def choice_regex(options: Any) -> str:
     return "|".join(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text) for text in options)
 
 
-@lru_cache(maxsize=4)
+@per_vocabulary
 def _kinds_of_id(vocabulary: Vocabulary) -> tuple[Words, Words]:
     """The mask of the ids that can ever be allowed, and the mask of the end ids."""
     bits = np.zeros((2, vocabulary.words * 32), bool)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 import xgrammar
 
 from workbench.backends import peer
 from workbench.backends.spec import Spec
+from workbench.backends.spelling import per_vocabulary
 
 if TYPE_CHECKING:
     from workbench.engine.vocabulary import Vocabulary
@@ -80,7 +81,7 @@ class _Cursor(peer.Cursor):
         return _Cursor(self.matcher.fork())
 
 
-@lru_cache(maxsize=4)
+@per_vocabulary
 def _compiler(vocabulary: Vocabulary) -> xgrammar.GrammarCompiler:
     # As from TokenizerInfo.from_huggingface, a special token arrives as the text of its name.
     pieces = [
