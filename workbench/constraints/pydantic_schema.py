@@ -19,7 +19,10 @@ class ClosedObjects(GenerateJsonSchema):
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         described = super().generate_inner(schema)
         body = self.resolve_ref_schema(described) if self._is_defined(described) else described
-        if schema["type"] in ("model", "dataclass", "typed-dict", "arguments") and "properties" in body:
+        if (
+            schema["type"] in ("model", "dataclass", "typed-dict", "arguments")
+            and "properties" in body
+        ):
             body.setdefault("additionalProperties", False)
         return described
 

@@ -14,6 +14,7 @@ from typing import Any
 from workbench.constraints.base import Constraint
 from workbench.constraints.choice import choice
 from workbench.constraints.regex import regex
+from workbench.constraints.schema import json_schema
 from workbench.errors import ConstraintError, WorkbenchError
 
 _INTEGER = r"[+-]?(?:0|[1-9][0-9]*)"
@@ -58,7 +59,11 @@ def as_constraint(thing: Any) -> Constraint:
             f"a {type(thing).__name__} is not a constraint, and its notation is never guessed",
             hint="Wrap it in wb.regex, wb.choice, wb.json_schema, wb.cfg or wb.gbnf.",
         )
-    return _bare(thing) or _as_json(thing)
+    bare = _bare(thing)
+    if bare is not None:
+        return bare
+    schema, parse = describe(thing)
+    return json_schema(schema).parsed_by(parse)
 
 
 def _bare(kind: Any) -> Constraint | None:
@@ -97,11 +102,11 @@ def _read_bare(
     return next(read for pattern, read in readers if re.fullmatch(pattern, text))(text)
 
 
-def _as_json(kind: Any) -> Constraint:
+def describe(kind: Any) -> tuple[dict[str, Any], Callable[[str], Any]]:
+    """A type's JSON Schema, and the function that reads its values."""
     import pydantic
 
     from workbench.constraints.pydantic_schema import ClosedObjects
-    from workbench.constraints.schema import json_schema
 
     try:
         adapter = pydantic.TypeAdapter(kind)
@@ -111,11 +116,13 @@ def _as_json(kind: Any) -> Constraint:
             f"{kind!r} has no JSON form ({str(error).splitlines()[0]})",
             hint="Use a type that Pydantic can describe, or pass a schema to wb.json_schema.",
         ) from error
-    return json_schema(schema).parsed_by(functools.partial(_read_json, adapter))
+    return schema, functools.partial(_read_json, adapter)
 
 
 def _read_json(adapter: Any, text: str) -> Any:
     try:
         return adapter.validate_json(text)
     except ValueError as error:
-        raise ParseError(f"The text fits the schema, but the type rejects it: {error}", text) from error
+        raise ParseError(
+            f"The text fits the schema, but the type rejects it: {error}", text
+        ) from error

@@ -200,10 +200,15 @@ class Program:
 
     def _lazy(self, node: N.Lazy, after: int, source: N.Source) -> int:
         key = (node, after, self._escaped)
-        if key not in self._lowered:
-            at = self._lowered[key] = self._emit(L.LAZY, 0)
+        if key in self._lowered:
+            return self._lowered[key]
+        if node.built is None or node.direct is not None:
+            at = self._emit(L.LAZY, 0)
             self._origins[at] = (node, node.source or source, self._rule, after, self._escaped)
-        return self._lowered[key]
+        else:
+            at = self._later(node.built, after, node.source or source, self._rule)
+        self._lowered[key] = at
+        return at
 
     def _except(self, node: N.Except, after: int, source: N.Source) -> int:
         source = node.source or source

@@ -28,7 +28,9 @@ DFA_STATES = Limit(
     20_000,
     "Lower the counts in the patterns that are combined, or keep only one of them.",
 )
-DFA_WORK = Limit("steps to build an intersection, complement or lookaround", 600_000, DFA_STATES.hint)
+DFA_WORK = Limit(
+    "steps to build an intersection, complement or lookaround", 600_000, DFA_STATES.hint
+)
 GROUP_NESTING = Limit("nested groups in a regex or grammar", 64, NESTING.hint)
 LENGTH_WORK = Limit(
     "steps to fit a minimum length to a pattern", 500_000, "Lower the minimum length."
@@ -38,6 +40,19 @@ MEMORY = Limit(
     2**30,
     "The grammar is too ambiguous for a text this long. Make it less so.",
 )
-TEMPLATES = Limit("different uses of templates", 10_000, "Look for one that nests itself endlessly.")
+TEMPLATES = Limit(
+    "different uses of templates", 10_000, "Look for one that nests itself endlessly."
+)
 IMPORTS = Limit("imported files", 200, "Merge some of them.")
 TERMINAL = Limit("characters in a terminal with its parts written out", 200_000, "Make it a rule.")
+CLASSES = Limit("different Unicode or case-folded classes in a regex", 300, "Reuse the same ones.")
+BARS = Limit("alternatives in a schema's pattern", 2_000, "Use enum for fixed texts.")
+SCHEMA_BYTES = Limit(
+    "bytes in a schema", 20_000_000, "Leave out the definitions that it does not use."
+)
+SCHEMA_CASES = Limit(
+    "cases in one value's combination of allOf, anyOf, oneOf, not and if",
+    2_000,
+    "Give the branches a required property with a const, so that they exclude one another.",
+)
+SCHEMA_WORK = Limit("steps to combine a schema's branches", 400_000, SCHEMA_CASES.hint)

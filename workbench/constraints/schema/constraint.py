@@ -1,0 +1,207 @@
+"""The JSON Schema constraint."""
+
+from __future__ import annotations
+
+import json
+import pickle
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from workbench.constraints.base import Constraint, Narrowing
+from workbench.constraints.schema import drafts
+from workbench.constraints.schema.cases import Term
+from workbench.constraints.schema.grammar import Builder
+from workbench.constraints.schema.impossible import why_empty
+from workbench.constraints.schema.reader import Reader
+from workbench.constraints.schema.syntax import MOST_INDENT
+from workbench.errors import ConstraintError
+from workbench.grammar import limits
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+
+    from workbench.constraints.schema.judge import Judge
+
+_SPACING = {
+    "flexible": f"nothing, a space, or a line break and up to {MOST_INDENT} characters of indent",
+    "compact": "nothing",
+    "spaced": "a space after each comma and colon",
+}
+
+
+class JsonSchema(Constraint):
+    """The JSON texts of a schema's valid values. `json_schema` makes one."""
+
+    kind = "json_schema"
+
+    def __init__(
+        self,
+        schema: Any,
+        key_order: str,
+        whitespace: str,
+        draft: str | None,
+        documents: Mapping[str, Any] | None,
+    ) -> None:
+        if key_order not in ("declared", "any"):
+            raise ConstraintError(
+                f"key_order cannot be {key_order!r}", hint="Give 'declared' or 'any'."
+            )
+        if not isinstance(whitespace, str):
+            raise ConstraintError(
+                f"whitespace cannot be {whitespace!r}", hint="Give a name or a regex."
+            )
+        self.key_order, self.whitespace, self.draft = key_order, whitespace, draft
+        try:
+            # The judge is made later, and must not see what the caller changes meanwhile.
+            self._snapshot = _snapshot(schema, documents)
+            dialect = drafts.declared(schema, drafts.named(draft))
+            dynamic = b"$dynamic" in self._snapshot or b"$recursive" in self._snapshot
+            reader = Reader(schema, dialect, documents or {}, dynamic)
+            self.shape: Term = reader.root()
+            self.algebra, self._notes, self._branches = reader.algebra, reader.notes, reader.parts
+            if not self.algebra.inhabited(self.shape):
+                raise why_empty(self.algebra, self.shape)
+            self.grammar = Builder(self.algebra, whitespace, key_order).root(self.shape)
+        except RecursionError:
+            raise limits.NESTING.error("#") from None
+
+    @property
+    def schema(self) -> Any:
+        """A copy of the schema."""
+        return pickle.loads(self._snapshot)[0]
+
+    @property
+    def documents(self) -> Mapping[str, Any] | None:
+        documents: Mapping[str, Any] | None = pickle.loads(self._snapshot)[1]
+        return documents
+
+    @cached_property
+    def text(self) -> str:
+        return json.dumps(self.schema, indent=2, ensure_ascii=False, default=str)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        from workbench.constraints.schema.judge import Judge
+
+        return Judge(self.schema, self.draft, self.documents)
+
+    def matches(self, text: str) -> bool:
+        return self._judge.matches(text)
+
+    def parse(self, text: str) -> Any:
+        return json.loads(text)
+
+    def loads(self, text: str) -> Any:
+        """A text's value as the judge sees it, with each fraction as a `Decimal`."""
+        from workbench.constraints.schema.judge import loads
+
+        return loads(text)
+
+    def errors(self, value: Any) -> list[ValidationError]:
+        """What jsonschema finds wrong with a value."""
+        return self._judge.errors(value)
+
+    def pointer(self, error: ValidationError) -> str:
+        """Where the keyword behind an error is written, after following `$ref`."""
+        return self._judge.pointer(error)
+
+    def with_options(
+        self, *, key_order: str | None = None, whitespace: str | None = None
+    ) -> JsonSchema:
+        key_order, whitespace = key_order or self.key_order, whitespace or self.whitespace
+        other = JsonSchema(self.schema, key_order, whitespace, self.draft, self.documents)
+        return other.parsed_by(self.parse)
+
+    def dead_branches(self) -> list[str]:
+        """The pointers of the branches and properties that no value can match."""
+        both, inhabited = self.algebra.both, self.algebra.inhabited
+        dead = (where for where, a, b in self._branches if not inhabited(both(a, b)))
+        return list(dict.fromkeys(dead))
+
+    def narrowings(self) -> Sequence[Narrowing]:
+        spacing = _SPACING.get(self.whitespace, f"what {self.whitespace!r} matches")
+        notes = [
+            Narrowing("#", f"between tokens there is {spacing}, and none outside", "whitespace")
+        ]
+        if self.key_order == "declared":
+            notes.append(
+                Narrowing("#", "declared keys come in order, before any other", "key_order")
+            )
+        notes += [
+            Narrowing("#", "no key is repeated, and no string has a lone surrogate"),
+            Narrowing(
+                "#", "declared keys and listed strings are spelled as json.dumps spells them"
+            ),
+            Narrowing("#", "a constrained number has no exponent, and an integer has no fraction"),
+        ]
+        return [*notes, *dict.fromkeys(self._notes)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = (self.schema, self.key_order, self.whitespace, self.draft, self.documents)
+        return JsonSchema, arguments, {k: v for k, v in vars(self).items() if k == "parse"}
+
+    def __copy__(self) -> JsonSchema:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __repr__(self) -> str:
+        text = json.dumps(self.schema, ensure_ascii=False, default=str)
+        return f"json_schema({text if len(text) <= 70 else text[:67] + '...'})"
+
+
+def _snapshot(schema: Any, documents: Mapping[str, Any] | None) -> bytes:
+    try:
+        snapshot = pickle.dumps((schema, documents and dict(documents)))
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise ConstraintError(
+            f"the schema is not JSON ({error})", "#", "Use plain values."
+        ) from error
+    limits.SCHEMA_BYTES.check(len(snapshot), "#")
+    return snapshot
+
+
+def json_schema(
+    schema: Any,
+    *,
+    key_order: str = "declared",
+    whitespace: str = "flexible",
+    draft: str | None = None,
+    documents: Mapping[str, Any] | None = None,
+) -> JsonSchema:
+    """The JSON texts that a schema accepts. It may be a dict, JSON text or a Python type.
+
+    `key_order` is "declared" or "any". `whitespace` is "flexible", "compact", "spaced" or a regex.
+    `draft` applies where the schema has no `$schema`. `documents` maps the URIs that `$ref`s name
+    to their schemas, as nothing is fetched.
+
+    >>> age = json_schema({"type": "integer", "minimum": 0, "maximum": 130})
+    >>> age.matches("42"), age.matches("131")
+    (True, False)
+    """
+    if isinstance(schema, str | bytes):
+        schema = _from_text(schema)
+    elif isinstance(schema, type) or hasattr(schema, "__origin__"):
+        from workbench.constraints.python_types import describe
+
+        described, parse = describe(schema)
+        return JsonSchema(described, key_order, whitespace, draft, documents).parsed_by(parse)
+    return JsonSchema(schema, key_order, whitespace, draft, documents)
+
+
+def _from_text(text: str | bytes) -> Any:
+    limits.SCHEMA_BYTES.check(len(text), "#")
+    try:
+        return json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
+    except json.JSONDecodeError as error:
+        where = f"{error.lineno}:{error.colno}"
+        raise ConstraintError(
+            f"the schema is not JSON: {error.msg}", where, "Correct it there."
+        ) from None
+    except ValueError as error:
+        raise ConstraintError(
+            f"the schema is not JSON: {error}", "#", "Save it as UTF-8."
+        ) from None
+    except RecursionError:
+        raise limits.NESTING.error("#") from None

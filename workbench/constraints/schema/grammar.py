@@ -1,0 +1,101 @@
+"""From terms to a grammar. Containers are built when the engine first reaches them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+
+from workbench.constraints.schema.algebra import Algebra
+from workbench.constraints.schema.array_grammar import ArrayGrammar
+from workbench.constraints.schema.cases import (
+    ANYTHING,
+    FALSE,
+    INTEGER,
+    NULL,
+    NUMBER,
+    STRING,
+    TRUE,
+    Arrays,
+    Case,
+    Objects,
+    Term,
+)
+from workbench.constraints.schema.numbers import ANY_INTEGER, ANY_NUMBER
+from workbench.constraints.schema.object_grammar import ObjectGrammar
+from workbench.constraints.schema.strings import ANY_TEXT
+from workbench.constraints.schema.syntax import syntax
+from workbench.grammar import limits
+from workbench.grammar.nodes import Choice, Lazy, Node, Rule, Seq, Words, choice
+
+_FIXED: dict[Case, Node] = {
+    **{case: Words([case.text]) for case in (NULL, TRUE, FALSE)},
+    NUMBER: ANY_NUMBER,
+    INTEGER: ANY_INTEGER,
+    STRING: ANY_TEXT,
+}
+_BUILT_AHEAD = 40  # values; beyond these, a text is unlikely to reach most of a schema
+
+
+class Builder:
+    def __init__(self, algebra: Algebra, whitespace: str, key_order: str) -> None:
+        self.algebra = algebra
+        self.syntax = syntax(whitespace)
+        self.ordered = key_order == "declared"
+        self._terms: dict[Term, Node] = {}
+        self._cases = dict(_FIXED)
+        self._waiting: list[Lazy] | None = None
+        self._lock = threading.RLock()
+
+    def root(self, term: Term) -> Node:
+        """The grammar of a term, with its outer containers built already."""
+        self._waiting = []
+        node = self.value(term)
+        for lazy in self._waiting:
+            if len(self._terms) > _BUILT_AHEAD:
+                break
+            lazy.built = lazy.body
+        self._waiting = None
+        return Seq((node,), term.where or "#")
+
+    def value(self, term: Term) -> Node:
+        node = self._terms.get(term)
+        if node is None:
+            cases = term.cases or self.algebra.cases(term)
+            if len(cases) == 1:
+                node = self._cases.get(cases[0]) or self._case(cases[0], term)
+            else:
+                node = choice(*[self._cases.get(case) or self._case(case, term) for case in cases])
+                if isinstance(node, Choice) and term is ANYTHING:
+                    node = Rule("value", node)
+            self._terms[term] = node
+        return node
+
+    def _case(self, case: Case, term: Term) -> Node:
+        if not isinstance(case, Objects | Arrays):
+            node = self.algebra.leaf(case)  # type: ignore[arg-type]
+        elif not self.algebra.has_value(case):
+            node = choice()
+        else:
+            is_object = isinstance(case, Objects)
+            kind = ObjectGrammar if is_object else ArrayGrammar
+            inside = self.later(lambda: kind(self, case).inside())  # type: ignore[arg-type]
+            if self._waiting is not None and case.where:
+                self._waiting.append(inside)
+            opening = self.syntax.open_object if is_object else self.syntax.open_array
+            name = case.where or ("object" if is_object else "array")
+            node = Rule(name, Seq((opening, inside)), case.where or None)
+        self._cases[case] = node
+        return node
+
+    def later(self, build: Callable[[], Node], direct: Callable[[], Node] | None = None) -> Lazy:
+        return Lazy(lambda: self.guarded(build), direct=direct and (lambda: self.guarded(direct)))
+
+    def guarded(self, build: Callable[[], Node]) -> Node:
+        """Build a part while a text is being matched: one at a time, with a budget of its own."""
+        with self._lock:
+            if self._waiting is None:
+                self.algebra.work = 0
+            try:
+                return build()
+            except RecursionError:
+                raise limits.NESTING.error("#") from None

@@ -1,0 +1,244 @@
+"""Reading a schema's keywords into terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, reduce
+from typing import Any
+
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import lookup_recursive_ref
+
+from workbench.constraints.base import Narrowing
+from workbench.constraints.schema import drafts, references, typed, unevaluated
+from workbench.constraints.schema.algebra import Algebra
+from workbench.constraints.schema.cases import (
+    ANYTHING,
+    EVERY_CASE,
+    NO_VALUE,
+    OBJECT,
+    Case,
+    Objects,
+    Term,
+)
+from workbench.constraints.schema.constants import one_of
+from workbench.constraints.schema.patterns import Pattern
+from workbench.constraints.schema.references import Scope, escape
+from workbench.constraints.schema.typed import expect
+from workbench.errors import ConstraintError
+from workbench.grammar import limits
+
+REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
+_COMBINING = frozenset(
+    [*REFERENCES, *DEPENDENCIES, "enum", "const", "allOf", "anyOf", "oneOf", "not", "if"]
+) | {"unevaluatedProperties", "unevaluatedItems", "propertyNames"}
+_NOTABLE = drafts.UNNAMED.keywords | {"$schema", "$id", "id"}
+_OTHER_TYPES = tuple(case for case in EVERY_CASE if case is not OBJECT)
+
+
+class Reader:
+    """Reads one schema, and everything that it refers to."""
+
+    def __init__(
+        self, schema: Any, draft: drafts.Draft, documents: Mapping[str, Any], dynamic: bool
+    ) -> None:
+        self._is_dynamic = dynamic
+        self.algebra = Algebra()
+        self.notes: list[Narrowing] = []
+        self.patterns: dict[str, Pattern] = {}
+        self.formats: dict[str, Pattern] = {}
+        self.keys: dict[str, Term] = {}  # the strings that each pattern matches
+        # Each branch and property that might be dead: its pointer, its context and itself.
+        self.parts: list[tuple[str, Term, Term]] = []
+        self._terms: list[Term] = []  # of each subschema that is not plainly inhabited
+        self._schema, self._documents = schema, documents
+        self._targets: dict[Any, Term] = {}
+        self._unread: list[tuple[Term, Any, Scope]] = []
+        self._depth = 0
+        self._scope = Scope(draft, schema, references.registry(documents, draft))
+
+    def root(self) -> Term:
+        term = self.read(self._schema, "#", self._scope)
+        for target, schema, scope in self._unread:
+            read = self.read(schema, target.where, scope)
+            target.cases, target.inhabited = read.cases, read.inhabited
+            target.make = lambda read=read: self.algebra.cases(read)  # type: ignore[misc]
+        for combined in self._terms:  # so that a refusal comes now, and not in the middle of a text
+            self.algebra.cases(combined)
+        return term
+
+    def read(self, schema: Any, where: str, scope: Scope) -> Term:
+        if type(schema) is not dict:
+            if schema is True or schema is False:
+                return ANYTHING if schema else NO_VALUE
+            expect(isinstance(schema, dict), "an object or a boolean", schema, where)
+        keywords = schema.keys() & _NOTABLE
+        if len(keywords) == 1 and type(name := schema.get("type")) is str and name in typed.WHOLE:
+            return Term(where, typed.WHOLE[name], None, True)
+        if not keywords <= scope.draft.keywords or "$ref" in keywords:
+            scope, keywords = self.enter(schema, where, scope)
+        self._depth += 1
+        if self._depth > limits.NESTING.most:
+            raise limits.NESTING.error(where)
+        if keywords.isdisjoint(_COMBINING):
+            term = typed.read(self, schema, keywords, where, scope)
+        else:
+            term = self._combined(schema, keywords, where, scope)
+        self._depth -= 1
+        if term.inhabited is None:
+            self._terms.append(term)
+            self.parts.append((where, ANYTHING, term))
+        return term
+
+    def enter(self, schema: Any, where: str, scope: Scope) -> tuple[Scope, set[str]]:
+        """The scope inside a subschema, and the keywords that count there."""
+        draft = drafts.declared(schema, scope.draft, where) if "$schema" in schema else scope.draft
+        keywords: set[str] = schema.keys() & drafts.UNNAMED.keywords
+        counted = {"$ref"} if draft.ref_alone and "$ref" in keywords else keywords & draft.keywords
+        for keyword in sorted(keywords - counted):
+            why = "beside $ref" if keyword in draft.keywords else "as it has no such keyword"
+            note = f"draft {draft.name} ignores this, {why}"
+            self.notes.append(Narrowing(f"{where}/{keyword}", note, "draft"))
+        if schema is scope.schema:
+            return Scope(draft, schema, scope.outer, scope._resolver), counted
+        if draft is not scope.draft or isinstance(schema.get(draft.id_keyword), str):
+            scope = Scope(draft, schema, scope)
+        return scope, counted
+
+    def branches(self, schema: Any, keyword: str, where: str, scope: Scope) -> list[Term]:
+        listed, where = schema[keyword], f"{where}/{keyword}"
+        expect(isinstance(listed, list | tuple), "a list of schemas", listed, where)
+        return [self.read(branch, f"{where}/{index}", scope) for index, branch in enumerate(listed)]
+
+    def _combined(self, schema: Any, keywords: set[str], where: str, scope: Scope) -> Term:
+        algebra = self.algebra
+        parts = []
+        if not keywords <= _COMBINING:
+            parts.append(typed.read(self, schema, keywords, where, scope))
+        for keyword in [keyword for keyword in schema if keyword in _COMBINING]:
+            if keyword not in keywords or keyword.startswith("unevaluated"):
+                continue
+            at, value = f"{where}/{keyword}", schema[keyword]
+            if keyword in REFERENCES:
+                parts.append(self._reference(schema, keyword, where, scope))
+            elif keyword == "enum":
+                expect(isinstance(value, list | tuple), "a list", value, at)
+                parts.append(one_of(value, at))
+            elif keyword == "const":
+                parts.append(one_of([value], at))
+            elif keyword == "allOf":
+                parts += self.branches(schema, keyword, where, scope)
+            elif keyword in ("anyOf", "oneOf"):
+                branches, context = self.branches(schema, keyword, where, scope), self.all_of(parts)
+                self.parts += [(f"{at}/{i}", context, branch) for i, branch in enumerate(branches)]
+                if keyword == "anyOf":
+                    parts = [context, algebra.either(branches, where)]
+                else:
+                    parts = [self._one(branches, context, where)]
+            elif keyword == "propertyNames":
+                others = ((algebra.negate(self.read(value, at, scope)), NO_VALUE),)
+                parts.append(Term(at, (*_OTHER_TYPES, Objects(others=others, where=at))))
+            elif keyword == "not":
+                parts.append(algebra.negate(self.read(value, at, scope)))
+            elif keyword == "if":
+                parts.append(self._conditional(schema, where, scope))
+            else:
+                parts += self._dependencies(value, keyword, at, scope)
+        for keyword in ("unevaluatedProperties", "unevaluatedItems"):
+            if keyword in keywords:
+                parts.append(unevaluated.read(self, schema, keyword, where, scope))
+        return self.all_of(parts)
+
+    def all_of(self, parts: Iterable[Term]) -> Term:
+        return reduce(self.algebra.both, parts, ANYTHING)
+
+    def _one(self, branches: Sequence[Term], context: Term, where: str) -> Term:
+        """Exactly one branch. What stands beside them often makes them plainly disjoint."""
+        algebra = self.algebra
+
+        def make() -> Sequence[Case]:
+            algebra.spend(len(branches) ** 2 // 16, where)
+            alone = []
+            for index, branch in enumerate(branches):
+                cases = algebra.cases(algebra.both(context, branch))
+                for other in (*branches[:index], *branches[index + 1 :]):
+                    cases = algebra.subtract(cases, other) if cases else cases
+                alone.append(cases)
+            return algebra.join(alone, where)
+
+        return Term(where, make=make)
+
+    def _conditional(self, schema: Any, where: str, scope: Scope) -> Term:
+        algebra = self.algebra
+        test, then, otherwise = (
+            self.read(schema.get(keyword, True), f"{where}/{keyword}", scope)
+            for keyword in ("if", "then", "else")
+        )
+        if then is otherwise:
+            return then
+        sides = [algebra.both(test, then), algebra.both(otherwise, algebra.negate(test))]
+        return algebra.either(sides, where)
+
+    def _dependencies(self, listed: Any, keyword: str, where: str, scope: Scope) -> list[Term]:
+        expect(isinstance(listed, dict), "an object", listed, where)
+        terms, forbidden = [], []
+        for name, needs in listed.items():
+            at = f"{where}/{escape(name)}"
+            if keyword == "dependentRequired" or isinstance(needs, list | tuple):
+                others = [other for other in typed.names(needs, at) if other != name]
+                forbidden += [Objects({other: NO_VALUE}, (name,), where=at) for other in others]
+            else:
+                absent = Term(at, (*_OTHER_TYPES, Objects({name: NO_VALUE}, where=at)))
+                present = self.algebra.both(typed.having(name, at), self.read(needs, at, scope))
+                terms.append(self.algebra.either([absent, present], at))
+        if forbidden:
+            terms.append(
+                Term(where, (*_OTHER_TYPES, Objects(excluded=tuple(forbidden), where=where)))
+            )
+        return terms
+
+    def follow(self, schema: Any, keyword: str, where: str, scope: Scope) -> tuple[Any, str, Scope]:
+        """What a reference leads to: the subschema, its pointer and its scope."""
+        uri, at = schema[keyword], f"{where}/{keyword}"
+        expect(isinstance(uri, str), "a URI", uri, at)
+        try:
+            if keyword == "$recursiveRef":
+                found = lookup_recursive_ref(scope.resolver)
+            else:
+                found = scope.resolver.lookup(uri)
+        except (Unresolvable, ValueError, TypeError, AttributeError, LookupError) as error:
+            hint = "Correct the reference."
+            if not uri.startswith("#"):
+                hint = "Nothing is fetched: pass the document in documents={uri: schema}."
+            raise ConstraintError(f"{uri!r} leads nowhere", at, hint) from error
+        base = found.resolver._base_uri
+        if uri.startswith("#/") and base == self._scope.resolver._base_uri:
+            pointer, draft = uri, self._scope.draft
+        else:
+            pointer = self._pointers.get(id(found.contents), uri)
+            draft = drafts.declared(found.resolver.lookup("").contents, scope.draft)
+        return found.contents, pointer, Scope(draft, found.contents, None, found.resolver)
+
+    def _reference(self, schema: Any, keyword: str, where: str, scope: Scope) -> Term:
+        uri = schema[keyword]
+        asked = None
+        if not self._is_dynamic and isinstance(uri, str):
+            asked = (scope.resolver._base_uri, uri)
+            if asked in self._targets:
+                return self._targets[asked]
+        target, pointer, inner = self.follow(schema, keyword, where, scope)
+        outer: Iterable[str] = ()
+        if self._is_dynamic:  # Which anchor wins depends on the outermost resources entered.
+            outer = reversed([uri for uri, _ in inner.resolver.dynamic_scope()])
+        key = (id(target), *dict.fromkeys(outer))
+        if key not in self._targets:
+            limits.SCHEMA_WORK.check(len(self._targets), where)
+            self._targets[key] = Term(pointer)
+            self._unread.append((self._targets[key], target, inner))
+        self._targets[asked] = self._targets[key]
+        return self._targets[key]
+
+    @cached_property
+    def _pointers(self) -> dict[int, str]:
+        return references.pointers(self._schema, self._documents)
