@@ -42,14 +42,13 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _examples() -> list[tuple[str, Any, str]]:
-    from pydantic import Field, create_model
+    from pydantic import BaseModel, Field
 
-    person = create_model(
-        "Person",
-        name=(str, Field(max_length=30)),
-        age=(int, Field(ge=0, le=120)),
-        job=(Literal["teacher", "nurse", "engineer"], ...),
-    )
+    class Person(BaseModel):
+        name: str = Field(max_length=30)
+        age: int = Field(ge=0, le=120)
+        job: Literal["teacher", "nurse", "engineer"]
+
     date = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
     labels = ["positive", "negative", "neutral"]
     return [
@@ -65,7 +64,7 @@ def _examples() -> list[tuple[str, Any, str]]:
         ),
         (
             "A Pydantic model: Person(name, age, job)",
-            person,
+            Person,
             "As JSON with name, age and job: Maria Lopez, 34, works nights as a nurse.",
         ),
         (

@@ -30,6 +30,7 @@ from workbench.decoding.stream import Stream
 from workbench.decoding.trace import Trace
 from workbench.engine.vocabulary import Vocabulary
 from workbench.inputs import Chat
+from workbench.models.processor import LogitsProcessor
 from workbench.runtimes.base import ModelError, Processor, Prompt, Runtime
 from workbench.runtimes.prompts import prepare
 
@@ -65,6 +66,8 @@ class Generator:
                 f"A {type(model).__name__} is not a workbench model. "
                 "Use wb.load(name), or wrap it with wb.from_transformers or its like."
             )
+        if isinstance(processor, LogitsProcessor) and output_type is None:
+            output_type, backend, processor = processor.constraint, processor.backend, None
         self.model, self.backend, self.reasoning = model, backend or "native", reasoning
         registry.check(self.backend)
         self.constraint = None if output_type is None else as_constraint(output_type)

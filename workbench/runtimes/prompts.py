@@ -73,7 +73,7 @@ def _conversation(
     ):
         raise PromptError('A Chat needs messages, each a dict with a "role" and a "content".')
     names = [name for name in runtime.vocabulary.names.values() if len(name) > 1]
-    prepared = []
+    prepared: list[Message] = []
     for message in messages:
         parts = _parts(runtime, message["content"] or "", images)
         if message["role"] != "assistant":
@@ -87,7 +87,9 @@ def _conversation(
     opening = prepared.pop()["content"] if prepared[-1]["role"] == "assistant" else ""
     try:
         text = runtime.render(prepared) + opening
-    except (jinja2.TemplateError, TypeError, IndexError) as error:
+    except PromptError:
+        raise
+    except (jinja2.TemplateError, TypeError, ValueError, IndexError) as error:
         raise PromptError(f"The chat template refuses these messages: {error}") from error
     if _BREAK not in text or images:
         return text, runtime.encode(text, specials=True)

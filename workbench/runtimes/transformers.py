@@ -10,15 +10,15 @@ import torch
 from transformers import DynamicCache, EncoderDecoderCache
 
 from workbench.engine.tokenizers import id_list
-from workbench.inputs import Message
 from workbench.runtimes.base import Logits, ModelError, Processor, Prompt, PromptError
 from workbench.runtimes.fit import fitted
+from workbench.runtimes.hub_text import HubText
 from workbench.runtimes.lanes import CACHE_TOKENS, CachedRuntime, Piece
 from workbench.runtimes.packing import Pool, attention_windows
 from workbench.runtimes.prompts import check_length
 
 
-class TransformersRuntime(CachedRuntime):
+class TransformersRuntime(HubText, CachedRuntime):
     """Models with plain or sliding attention run many texts in one packed pass.
 
     Any other (vision, encoder-decoder, recurrent) runs one text at a time on its own cache.
@@ -52,28 +52,6 @@ class TransformersRuntime(CachedRuntime):
         else:
             super().__init__(lanes=1, pass_tokens=self.context)
             self.takes_drafts = not (weights._is_stateful or any(self._new_cache().is_linear))
-
-    def encode(self, text: str, *, specials: bool = False, framed: bool = False) -> list[int]:
-        tokens: list[int] = self.tokenizer.encode(
-            text, add_special_tokens=framed, split_special_tokens=not specials, verbose=False
-        )
-        return tokens or id_list(self.tokenizer.bos_token_id if framed else None)
-
-    def render(self, messages: list[Message]) -> str:
-        if not self.has_template:
-            return super().render(messages)
-        if self.reads_images:  # their templates read lists of parts only
-            messages = [
-                message | {"content": [{"type": "text", "text": message["content"]}]}
-                if isinstance(message["content"], str)
-                else message
-                for message in messages
-            ]
-        return str(
-            self._templates.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True
-            )
-        )
 
     def prompt(self, text: str, tokens: list[int], images: list[Any]) -> Prompt:
         inputs = self._read_images(text, tokens, images) if images else {}

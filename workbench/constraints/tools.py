@@ -1,0 +1,106 @@
+"""A call of one of several tools, as a constraint. Nothing is ever executed."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import json
+import typing
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.constraints.base import Constraint
+from workbench.constraints.python_types import as_constraint
+from workbench.constraints.schema import json_schema
+from workbench.errors import ConstraintError
+
+Tool = Callable[..., Any] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: dict[str, Any]
+
+
+def tools(offered: Iterable[Tool], *, most: int = 1, **options: Any) -> Constraint:
+    """``{"name": ..., "arguments": {...}}`` for one of some functions or tool schemas.
+
+    A schema has a "name" and "parameters" (or "input_schema"), bare or under "function". With
+    `most` above 1 the text is a list of 1 to `most` calls. `options` go to `wb.json_schema`.
+
+    >>> def weather(city: str, days: int = 1): ...
+    >>> tools([weather]).parse('{"name": "weather", "arguments": {"city": "Oslo"}}')
+    ToolCall(name='weather', arguments={'city': 'Oslo'})
+    """
+    calls: list[dict[str, Any]] = []
+    typed: dict[str, Constraint | None] = {}
+    for index, tool in enumerate(offered):
+        name, description, arguments = _described(tool, f"tools[{index}]")
+        if name in typed:
+            raise ConstraintError(f"two tools are named {name}", f"tools[{index}]", "Rename one.")
+        typed[name] = arguments if isinstance(arguments, Constraint) else None
+        schema = json.loads(arguments.text) if isinstance(arguments, Constraint) else arguments
+        # An $id makes a tool's own "#/$defs/..." references resolve inside the whole.
+        own = {"$id": f"urn:tool:{index}"} if '"$ref"' in json.dumps(schema, default=str) else {}
+        calls.append(
+            {
+                **({"description": description} if description else {}),
+                "type": "object",
+                "properties": {"name": {"const": name}, "arguments": own | schema},
+                "required": ["name", "arguments"],
+                "additionalProperties": False,
+            }
+        )
+    if not calls or most < 1:
+        raise ConstraintError("no call is possible", hint="Give a tool, and most=1 or more.")
+    whole: dict[str, Any] = {"anyOf": calls}
+    if most > 1:
+        whole = {"type": "array", "items": whole, "minItems": 1, "maxItems": most}
+    return json_schema(whole, **options).parsed_by(functools.partial(_read, typed))
+
+
+def _described(tool: Tool, where: str) -> tuple[str, str | None, Constraint | dict[str, Any]]:
+    if callable(tool) and hasattr(tool, "__name__"):
+        return tool.__name__, inspect.getdoc(tool), _signature(tool, where)
+    spec = tool.get("function", tool) if isinstance(tool, Mapping) else None
+    if isinstance(spec, Mapping) and isinstance(spec.get("name"), str):
+        schema = spec.get("parameters", spec.get("input_schema")) or {"additionalProperties": False}
+        if isinstance(schema, Mapping):
+            return spec["name"], spec.get("description"), {"type": "object", **schema}
+    raise ConstraintError(
+        "this is no tool", where, 'Give a function, or a dict with "name" and "parameters".'
+    )
+
+
+def _signature(function: Callable[..., Any], where: str) -> Constraint:
+    import pydantic
+
+    fields: dict[str, Any] = {}
+    for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            raise ConstraintError(f"{name} is positional only", where, "Let it be a keyword.")
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            kind = Any if parameter.annotation is parameter.empty else parameter.annotation
+            default = ... if parameter.default is parameter.empty else parameter.default
+            # By alias, since a parameter may have a name that Pydantic keeps for itself.
+            alias = pydantic.Field(alias=name)
+            fields[f"p{len(fields)}"] = (typing.Annotated[kind, alias], default)
+    try:
+        return as_constraint(pydantic.create_model(function.__name__, **fields))
+    except pydantic.PydanticUserError as error:
+        cause = "a parameter's type has no JSON form"
+        raise ConstraintError(cause, where, "Use types that Pydantic can describe.") from error
+
+
+def _read(typed: dict[str, Constraint | None], text: str) -> ToolCall | list[ToolCall]:
+    def call(name: str, arguments: dict[str, Any]) -> ToolCall:
+        if constraint := typed[name]:
+            parsed = constraint.parse(json.dumps(arguments))
+            values = {f.alias: getattr(parsed, key) for key, f in type(parsed).model_fields.items()}
+            arguments = {key: values[key] for key in arguments}
+        return ToolCall(name, arguments)
+
+    data = json.loads(text)
+    return [call(**one) for one in data] if isinstance(data, list) else call(**data)

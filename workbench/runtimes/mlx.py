@@ -1,0 +1,137 @@
+"""Apple's MLX, through mlx-lm."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+from mlx_lm.models.cache import KVCache, RotatingKVCache, make_prompt_cache
+
+from workbench.runtimes.base import Logits, Processor
+from workbench.runtimes.fit import fitted
+from workbench.runtimes.hub_text import HubText
+from workbench.runtimes.lanes import CACHE_TOKENS, LANES, CachedRuntime, Piece
+
+_SPARE_TOKENS = 8  # wasted work that is still cheaper than another pass
+
+
+class MlxRuntime(HubText, CachedRuntime):
+    """Models with plain or sliding attention run in batches. Any other runs one text at a time."""
+
+    kind = "mlx"
+
+    def __init__(self, weights: Any, tokenizer: Any, cache_tokens: int = CACHE_TOKENS) -> None:
+        self.weights, self.tokenizer, self._templates = weights, tokenizer, tokenizer
+        self.name = tokenizer.name_or_path or type(weights).__module__
+        self.has_template = bool(getattr(tokenizer, "has_chat_template", tokenizer.chat_template))
+        settings = getattr(weights, "language_model", weights).args
+        lengths = (getattr(settings, name, None) for name in ("max_position_embeddings", "n_ctx"))
+        self.context = next(filter(None, lengths), 2**20)
+        # MLX is lazy, so this gives the shape and computes nothing.
+        self._width = weights(mx.array([[0]])).shape[-1]
+        self.vocabulary = fitted(tokenizer, self._width, ())
+        usual = make_prompt_cache(weights)
+        self.takes_drafts = {type(layer) for layer in usual} <= {KVCache, RotatingKVCache}
+        super().__init__(LANES if self.takes_drafts else 1, cache_tokens)
+        self._release()
+
+    def process(self, processor: Processor, tokens: list[int], logits: Logits) -> Logits:
+        return np.array(processor(mx.array(tokens), mx.array(logits)[None])[0].astype(mx.float32))
+
+    def _release(self) -> None:
+        usual = make_prompt_cache(self.weights)
+        self._cache = [_Layer(self.capacity) for _ in usual] if self.takes_drafts else usual
+
+    def _run(self, pieces: list[Piece], dropped: list[int]) -> Logits:
+        if not self.takes_drafts and pieces[0].start == 0:
+            self._release()
+        # An mlx-lm model scores every position that it is given. So long stretches that nobody
+        # wants scored go first, in passes whose logits are never evaluated.
+        heads, tails = [], []
+        for piece in pieces:
+            cut = len(piece.tokens) - piece.want
+            if cut > _SPARE_TOKENS or not piece.want:
+                cells = piece.cells[: piece.start + cut]
+                heads.append(piece._replace(tokens=piece.tokens[:cut], cells=cells, want=0))
+                piece = piece._replace(start=piece.start + cut, tokens=piece.tokens[cut:])
+            tails += [piece] if piece.want else []
+        for batch in _similar(heads):
+            self._forward(batch)
+        rows = {}
+        for batch in _similar(tails):
+            for piece, logits in zip(batch, self._forward(batch), strict=True):
+                rows[piece.lane] = logits[len(piece.tokens) - piece.want : len(piece.tokens)]
+        wanted = mx.concatenate(
+            [mx.zeros((0, self._width)), *(rows[piece.lane] for piece in tails)]
+        )
+        mx.eval(wanted, [layer.state for layer in self._cache])
+        return np.array(wanted)
+
+    def _forward(self, pieces: list[Piece]) -> Any:
+        layout = _Layout(pieces)
+        if self.takes_drafts:
+            for layer in self._cache:
+                layer.layout = layout
+        return self.weights(layout.tokens, cache=self._cache)
+
+
+def _similar(pieces: list[Piece]) -> Iterator[list[Piece]]:
+    """Batches, longest first, in which padding costs less than another pass."""
+    batch: list[Piece] = []
+    padding = 0
+    for piece in sorted(pieces, key=lambda piece: -len(piece.tokens)):
+        padding += len(batch[0].tokens) - len(piece.tokens) if batch else 0
+        if padding > _SPARE_TOKENS:
+            yield batch
+            batch, padding = [], 0
+        batch.append(piece)
+    if batch:
+        yield batch
+
+
+class _Layout:
+    """A batch padded on the right. Row 0 of a pool takes the padding, so cell n is row n + 1."""
+
+    def __init__(self, pieces: list[Piece]) -> None:
+        width = max(len(piece.tokens) for piece in pieces)
+        starts = np.array([piece.start for piece in pieces], np.int32)
+        rows = np.zeros((len(pieces), starts.max() + width), np.int32)
+        for row, piece in zip(rows, pieces, strict=True):
+            row[: len(piece.cells)] = piece.cells + 1
+        positions = np.add.outer(starts, np.arange(width, dtype=np.int32))
+        self.tokens = mx.array([p.tokens + [0] * (width - len(p.tokens)) for p in pieces])
+        self.offset = mx.array(starts) if len(pieces) > 1 else pieces[0].start
+        self.rows, self.size = mx.array(rows), int(rows.max()) + 1
+        self.written = mx.array(np.take_along_axis(rows, positions, axis=1))
+        self.ages = mx.array(positions)[:, None, :, None] - mx.arange(rows.shape[1])
+
+
+class _Layer:
+    """What an mlx-lm attention layer asks of its cache, over a pool with a row for each cell."""
+
+    layout: _Layout
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.state: list[Any] = []  # keys and values, each [rows, heads, size]
+
+    @property
+    def offset(self) -> Any:
+        return self.layout.offset
+
+    def make_mask(self, _: int, return_array: bool = False, window_size: int | None = None) -> Any:
+        ages = self.layout.ages
+        return (ages >= 0) & (ages < window_size) if window_size else ages >= 0
+
+    def update_and_fetch(self, *new: Any) -> list[Any]:
+        layout = self.layout
+        if not self.state:
+            self.state = [mx.zeros((0, part.shape[1], part.shape[3]), part.dtype) for part in new]
+        if (size := len(self.state[0])) < layout.size:
+            more = max(layout.size + 256, min(2 * layout.size, self.capacity)) - size
+            self.state = [mx.pad(pool, [(0, more), (0, 0), (0, 0)]) for pool in self.state]
+        for pool, part in zip(self.state, new, strict=True):
+            pool[layout.written] = part.transpose(0, 2, 1, 3)
+        return [pool[layout.rows].transpose(0, 2, 1, 3) for pool in self.state]
