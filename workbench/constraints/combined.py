@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.constraints.base import Constraint, Narrowing
 from workbench.constraints.choice import Choice
-from workbench.errors import ConstraintError
+from workbench.errors import ConstraintError, LimitError
 from workbench.grammar import nodes
 from workbench.grammar.dfa import Dfa
 from workbench.grammar.nodes import NOTHING, Node, Span
@@ -23,7 +23,10 @@ class Combined(Constraint):
     def __init__(self, operator: str, left: Constraint, right: Constraint) -> None:
         self.operator, self.parts = operator, (left, right)
         self._narrowed: Sequence[Constraint] = self.parts
-        self.grammar = self._union() if operator == "|" else self._restriction()
+        try:
+            self.grammar = self._union() if operator == "|" else self._restriction()
+        except LimitError as error:
+            raise LimitError(error.cause, error.where or operator, error.hint) from None
         if self.grammar is NOTHING:
             hint = "Check each side with .matches on a text that you expect."
             raise ConstraintError(f"no text matches left {operator} right", operator, hint)
@@ -39,13 +42,11 @@ class Combined(Constraint):
         return left.matches(text) and right.matches(text) == (self.operator == "&")
 
     def parse(self, text: str) -> Any:
-        """The value by the side that matches. Of two, the first that gives more than the text."""
+        """The value by the side that matches. Of two, a Python type goes before a schema."""
         left, right = self.parts
         if self.operator == "|":
             return (left if left.matches(text) else right).parse(text)
-        value = left.parse(text)
-        is_bare = type(value) is str and value == text
-        return right.parse(text) if self.operator == "&" and is_bare else value
+        return (max(self.parts, key=_richness) if self.operator == "&" else left).parse(text)
 
     def narrowings(self) -> Sequence[Narrowing]:
         return list(dict.fromkeys(each for part in self._narrowed for each in part.narrowings()))
@@ -91,6 +92,15 @@ def combine(operator: str, left: Constraint, right: Constraint) -> Combined:
     (True, False)
     """
     return Combined(operator, left, right)
+
+
+def _richness(constraint: Constraint) -> int:
+    """2 if a constraint's values are of a Python type, 1 if they are JSON, 0 if they are text."""
+    if "parse" in vars(constraint):  # set by `parsed_by`
+        return 2
+    if isinstance(constraint, Combined):
+        return max(map(_richness, constraint.parts[: 1 if constraint.operator == "-" else 2]))
+    return int(constraint.kind == "json_schema")
 
 
 def _options(constraint: Constraint) -> Sequence[str]:
@@ -151,7 +161,8 @@ def _moved(root: Node, offset: int) -> Node:
     copies = {node: copy.copy(node) for node in descendants(root) if _has_spans(node)}
     for node, moved in copies.items():
         if isinstance(node.source, Span):
-            moved.source = Span(node.source.start + offset, node.source.end + offset)
+            span = Span(node.source.start + offset, node.source.end + offset)
+            moved.source = span  # type: ignore[misc]
         parts = [copies.get(child, child) for child in children(node)]
         if isinstance(moved, nodes.Seq):
             moved.parts = parts

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from workbench.grammar import charset, limits
@@ -60,12 +60,13 @@ def _bits(mask: int) -> Iterable[int]:
         mask ^= lowest
 
 
-def split(groups: dict[int, list[T]]) -> list[tuple[int, list[T]]]:
+def split(groups: dict[int, list[T]], spend: Callable[[int], None]) -> list[tuple[int, list[T]]]:
     """Cut overlapping masks into disjoint ones, each with the items of all masks that cover it."""
     pieces: list[tuple[int, list[T]]] = []
     covered = 0
     for mask, items in groups.items():
         if mask & covered:
+            spend(len(pieces) // 4)
             for index in range(len(pieces)):
                 piece, members = pieces[index]
                 if shared := piece & mask:

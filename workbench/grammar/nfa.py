@@ -141,7 +141,7 @@ class Nfa:
             if place != ACCEPT:
                 groups.setdefault(self.masks[place], []).append(self.targets[place][0])
         merged: dict[frozenset[int], int] = {}
-        for mask, targets in split(groups):
+        for mask, targets in split(groups, self.work.spend):
             after = self.closure(targets)
             merged[after] = merged.get(after, 0) | mask
         return ((self.alphabet.chars(mask), after) for after, mask in merged.items())

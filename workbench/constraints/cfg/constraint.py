@@ -25,7 +25,10 @@ class Cfg(Constraint):
         try:
             rules = Rules(modules, start, max_whitespace)
         except LimitError as error:
-            raise LimitError(error.cause, error.where or "%ignore", error.hint) from None
+            if error.where:
+                raise
+            ignore = next(each for each in modules.main.file.statements if each.action == "%ignore")
+            raise LimitError(error.cause, self.locate(ignore.span), "Simplify it.") from None
         self.grammar, self._ignored = rules.root, rules.ignored
         self._judge = Judge(text, start, modules.files)
 
@@ -48,6 +51,9 @@ class Cfg(Constraint):
             what = "nothing is ignored before a text that may be the start of more to ignore"
             found.append(Narrowing(where, what))
         return found
+
+    def __reduce__(self) -> tuple[type[Cfg], tuple[object, ...]]:
+        return Cfg, (self.text, self.start, self.import_paths, self.max_whitespace)
 
     def __repr__(self) -> str:
         return f"cfg({self.text!r})"

@@ -122,9 +122,11 @@ def _either(options: list[Pattern], module: Module, span: Span) -> Pattern:
         return options[0]
     if sum(len(option.value) for option in options) > limits.TERMINAL.most:
         raise limits.TERMINAL.error(module.file.where(span.start))
-    for option in options:
-        if isinstance(option, PatternRE):  # our errors have a place, and lark's have none
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            options.sort(key=lambda part: (-part.max_width, -part.min_width, -len(part.value)))
+    except Exception:  # lark has many errors for a bad regex, and none has a place
+        for option in options:
             PythonParser(option.to_regexp(), origin(module, span)).parse()
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        options.sort(key=lambda part: (-part.max_width, -part.min_width, -len(part.value)))
+        raise
     return PatternRE(f"(?:{'|'.join(option.to_regexp() for option in options)})")

@@ -107,7 +107,7 @@ class Assertions(Nfa):
         masks: dict[int, list[None]] = {self.alphabet.everything: []}
         for place in self._places([*threads, *(t for group in state.behind for t in group)]):
             masks[self.masks[place]] = []
-        for mask, _ in split(masks):
+        for mask, _ in split(masks, self.work.spend):
             self._letter, self._stepped = mask, {}
             self._move_behind(state.behind)
             if after := frozenset(self._step_all(threads)):
@@ -151,11 +151,13 @@ class Assertions(Nfa):
 
     def _step_all(self, numbers: Iterable[int]) -> list[int]:
         after = []
+        steps = 0
         for number in numbers:
+            steps += 1
             if number not in self._stepped:
                 self._stepped[number] = self._step(self._threads[number])
             after += self._stepped[number]
-        self.work.spend(1 + len(after) // 4)
+        self.work.spend(1 + steps // 2 + len(after) // 4)
         return after
 
     def _step(self, thread: Thread) -> list[int]:

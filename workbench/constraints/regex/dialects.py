@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import unicodedata
+from functools import cached_property
 
 from workbench.constraints.regex import syntax, unicode
 from workbench.constraints.regex.parser import Origin, Parser
@@ -170,7 +171,7 @@ class EcmaParser(Parser):
         return unicode.ecma_fold(atom, members, self.mode)
 
     def cases(self, code: int) -> CharSet:
-        return self.fold(f"\\u{{{code:x}}}", charset.from_ranges([(code, code)]))
+        return unicode.ecma_cases(code, self.mode)
 
     def loose_range(self, start: int) -> None:
         """The dash stands for itself."""
@@ -190,13 +191,13 @@ class EcmaParser(Parser):
             word = unicode.ecma_class("\\w")
             word = self.fold("\\w", word) if "i" in self.flags else word
             return syntax.word_boundary(word, char == "B")
-        if char == "k" and "(?<" in self._captures():
+        if char == "k" and "(?<" in self._captures:
             raise self.back_reference(start)
         return 8 if char == "b" else _CONTROLS.get(char, ord(char))
 
     def _long_escape(self, char: str, in_class: bool) -> int | CharSet | None:
         number = None if in_class else _ECMA_NUMBER.match(self.pattern, self.at)
-        if number and int(number[0]) <= len(self._captures()):
+        if number and int(number[0]) <= len(self._captures):
             raise self.back_reference(self.at - 1)
         if char in "pP" and self.mode and (found := self.take(_ECMA_PROPERTY)):
             return unicode.ecma_class("\\" + found[0])
@@ -210,6 +211,7 @@ class EcmaParser(Parser):
             return int(found[0], 8)
         return None
 
+    @cached_property
     def _captures(self) -> list[str]:
         return [opening for opening in _ECMA_CAPTURES.findall(self.pattern) if opening]
 

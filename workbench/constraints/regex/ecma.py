@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import regress
 
@@ -11,6 +12,7 @@ from workbench.constraints.regex.lowering import lower
 from workbench.constraints.regex.parser import Origin
 from workbench.errors import ConstraintError
 from workbench.grammar import limits
+from workbench.grammar.dfa import Dfa
 from workbench.grammar.nodes import Node, is_encodable
 
 
@@ -22,7 +24,7 @@ def ecma_search(pattern: str, where: str) -> Node:
     True
     """
     _, mode = _compile(pattern, where)
-    parser = EcmaParser(pattern, Origin(lambda start, end: where, lambda at: where), mode)
+    parser = _parser(pattern, where, mode)
     return lower(parser, parser.parse(), search=True)
 
 
@@ -32,13 +34,26 @@ def ecma_matcher(pattern: str, where: str = "") -> Callable[[str], bool]:
     >>> ecma_matcher("^a$")("a\\n")
     False
     """
-    compiled, _ = _compile(pattern, where)
+    compiled, mode = _compile(pattern, where)
+    if pattern.count(")") > 1:
+        with suppress(ConstraintError):  # regress still judges what cannot be enforced
+            parser = _parser(pattern, where, mode)
+            node = parser.parse()
+            # regress loses the count of a repeated group in a loop when it backtracks. It then
+            # misses matches of ((a|ab)+)*b, and on ((a*)?)*b it aborts the process.
+            if parser.has_repeated_group_in_loop:
+                return Dfa.of(lower(parser, node, search=True)).matches
     return lambda text: is_encodable(text) and compiled.find(text) is not None
+
+
+def _parser(pattern: str, where: str, mode: str) -> EcmaParser:
+    return EcmaParser(pattern, Origin(lambda start, end: where, lambda at: where), mode)
 
 
 def _compile(pattern: str, where: str) -> tuple[regress.Regex, str]:
     """Real schemas hold patterns that parse only without the "u" flag, such as ``[\\w-.]``."""
     limits.TEXT.check(len(pattern), where)
+    limits.BARS.check(pattern.count("|"), where)  # regress recurses on each, and would crash
     for mode in ("u", ""):
         try:
             return regress.Regex(pattern, mode), mode

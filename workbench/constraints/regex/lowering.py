@@ -2,11 +2,25 @@
 
 from __future__ import annotations
 
+from typing import TypeGuard
+
 from workbench.constraints.regex.assertions import Assertions
 from workbench.constraints.regex.parser import Parser
-from workbench.constraints.regex.syntax import ANY, END, END_OR_LAST_NEWLINE, START
+from workbench.constraints.regex.syntax import ANY, END, END_OR_LAST_NEWLINE, START, Look
 from workbench.errors import LimitError
-from workbench.grammar.nodes import EPSILON, Choice, Node, Repeat, Seq, choice, repeat, seq
+from workbench.grammar.nodes import (
+    EPSILON,
+    Chars,
+    Choice,
+    Node,
+    Repeat,
+    Seq,
+    Source,
+    Words,
+    choice,
+    repeat,
+    seq,
+)
 
 
 def lower(parser: Parser, node: Node, search: bool) -> Node:
@@ -22,9 +36,48 @@ def lower(parser: Parser, node: Node, search: bool) -> Node:
     if not left and not parser.has_atomic:
         return node
     try:
-        return Assertions(node).dfa().node(source=source)
+        return _counted(node, source) or Assertions(node).dfa().node(source=source)
     except LimitError as error:
         raise LimitError(error.cause, parser.origin.where(0), error.hint) from None
+
+
+def _counted(node: Node, source: Source) -> Node | None:
+    """A machine with a counter, if a count in the pattern bounds the length of the whole text.
+
+    That is so in ``(?=.{1,253}$)...`` and in ``(?!x).{1,5000}``, which would unroll otherwise.
+    """
+    parts = _flattened(node)
+    for index, part in enumerate(parts):
+        if not isinstance(part, Look):
+            if index < len(parts) - 1 or not _is_counted_class(part):
+                return None
+            loop, end = part, None
+            parts[index] = Repeat(loop.body, 0, None)
+            break
+        inside = _flattened(part.body)
+        if part.ahead and not part.negated and len(inside) == 2:
+            first, end = inside
+            if _is_counted_class(first) and end in (END, END_OR_LAST_NEWLINE):
+                loop = first
+                parts[index] = Look(Seq([Repeat(loop.body, 0, None), END]), True, False)
+                break
+    else:
+        return None
+    if end is END_OR_LAST_NEWLINE:  # a last line break would not be counted
+        rest = Seq([*parts[:index], *parts[index + 1 :], Look(Words(["\n"]), False, False)])
+        if not Assertions(rest).dfa().is_empty:
+            return None
+    return Assertions(Seq(parts)).dfa().node(loop.least, loop.most, source)
+
+
+def _flattened(node: Node) -> list[Node]:
+    if isinstance(node, Seq):
+        return [each for part in node.parts for each in _flattened(part)]
+    return [node]
+
+
+def _is_counted_class(node: Node) -> TypeGuard[Repeat]:
+    return isinstance(node, Repeat) and isinstance(node.body, Chars)
 
 
 class _Edge:
@@ -43,11 +96,11 @@ class _Edge:
             return choice(*options, source=node.source)
         parts = self._inward(node)
         if parts and self._is_anchored(node):
-            while len(parts) > 1 and parts[0] in self.anchors:
-                self.removed += 1
-                padding = EPSILON
-                del parts[0]
-            parts[0] = self.pad(parts[0], padding)
+            first = 0
+            while first < len(parts) - 1 and parts[first] in self.anchors:
+                first += 1
+            self.removed += first
+            parts[: first + 1] = [self.pad(parts[first], EPSILON if first else padding)]
         elif padding is not EPSILON:
             parts = [padding, *_shortened(parts or [node])]
         else:

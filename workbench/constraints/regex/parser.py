@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import NamedTuple
 
 from workbench.constraints.regex.syntax import Atomic, Look, Reluctant
@@ -78,6 +77,9 @@ class Parser(ABC):
         self.groups = [Group(0, "")]
         self.assertions = 0
         self.has_atomic = False
+        self.has_repeated_group_in_loop = False
+        self._last_repeated_group = -1
+        self._costly_sets: dict[tuple[str, str], CharSet] = {}
 
     @abstractmethod
     def escape(self, in_class: bool) -> int | CharSet | Node:
@@ -154,7 +156,7 @@ class Parser(ABC):
                     items.append(item)
                     repeatable = None if self.possessive_repeats else start
                 else:
-                    items.append(self._set(item, start))
+                    items.append(self._set(start, charset.EMPTY, [item], negated=False))
             elif char == ")":
                 repeatable = self._close()
             elif char in "|^$.":
@@ -253,6 +255,9 @@ class Parser(ABC):
         return least, most
 
     def _quantify(self, items: list[Node | Letter], least: int, most: int | None, at: int) -> None:
+        if self.pattern[at] == "(":
+            self.has_repeated_group_in_loop |= most != 1 and self._last_repeated_group > at
+            self._last_repeated_group = at
         body = items.pop()
         if isinstance(body, Letter):
             code = ord(body.text)
@@ -274,9 +279,19 @@ class Parser(ABC):
             return chars(members, self.origin.source(start, self.at))
         return Letter(chr(code), start, self.at)
 
-    def _set(self, members: CharSet, start: int) -> Node:
-        if "i" in self.flags:
-            members = self.fold(self.pattern[start : self.at], members)
+    def _set(self, start: int, members: CharSet, classes: list[CharSet], negated: bool) -> Node:
+        if classes or "i" in self.flags:
+            atom = self.pattern[start : self.at]
+            if (atom, self.flags) not in self._costly_sets:
+                if len(self._costly_sets) == limits.CLASSES.most:
+                    raise limits.CLASSES.error(self.origin.where(start))
+                members = _union([members, *classes])
+                members = charset.complement(members) if negated else members
+                members = self.fold(atom, members) if "i" in self.flags else members
+                self._costly_sets[atom, self.flags] = members
+            members = self._costly_sets[atom, self.flags]
+        elif negated:
+            members = charset.complement(members)
         return chars(members, self.origin.source(start, self.at))
 
     def _class(self) -> Node:
@@ -309,10 +324,7 @@ class Parser(ABC):
                     raise self.error(cause, item_start, "Swap its ends, or write \\- for a dash.")
             pairs += new
         self.at += 1
-        members = charset.from_ranges(pairs)
-        for other in classes:
-            members = _union(members, other)
-        return self._set(charset.complement(members) if negated else members, start)
+        return self._set(start, charset.from_ranges(pairs), classes, negated)
 
     def _class_member(self, start: int) -> int | CharSet:
         if self.at == len(self.pattern):
@@ -329,9 +341,12 @@ def _escape_it(char: str) -> str:
     return f"Write \\{char} for the character itself."
 
 
-def _union(a: CharSet, b: CharSet) -> CharSet:
+def _union(sets: list[CharSet]) -> CharSet:
     """As `charset.union`, in few steps when one set is huge, as Unicode's classes are."""
-    small, large = sorted((a, b), key=len)
+    *others, large = sorted({id(members): members for members in sets}.values(), key=len)
+    small = charset.union(*others)
+    if not small:
+        return large
     bounds = list(large)
     for start, end in zip(small[::2], small[1::2], strict=True):
         first, last = bisect_left(bounds, start), bisect_right(bounds, end)
@@ -375,5 +390,5 @@ def merged_choice(options: list[Node], source: Source, ordered: bool) -> Node:
             merged.append(Words(words, source))
         else:
             sets = [node.chars for node in members if isinstance(node, Chars)]
-            merged.append(Chars(reduce(_union, sets, charset.of("".join(words))), source))
+            merged.append(Chars(_union([*sets, charset.of("".join(words))]), source))
     return merged[0] if len(merged) == 1 else choice(*merged, source=source)

@@ -12,9 +12,14 @@ import regress
 from workbench.grammar import charset
 from workbench.grammar.charset import CharSet
 
-# Later planes hold no letter, digit or space.
-_PLANES_WITH_LETTERS = 0x40000
+# Where Unicode has spaces, digits and letters. Reading the rest would delay the first mask.
+_REGIONS = {
+    "s": (0, 0x3100),
+    "d": (0, 0x2000, 0xA600, 0xAC00, 0xFF00, 0x12000, 0x16000, 0x17000, 0x1C000, 0x20000),
+    "w": (0, 0xD800, 0xF900, 0x34000),
+}
 _PLANES_WITH_CASE = 0x20000
+_CASED = r"\p{Changes_When_Casemapped}"
 
 
 def _text(chars: CharSet) -> str:
@@ -37,7 +42,7 @@ def python_class(letter: str, ascii_only: bool) -> CharSet:
     r"""The class \d, \s or \w of `re`, or with a capital letter its complement."""
     if letter.isupper():
         return charset.complement(python_class(letter.lower(), ascii_only))
-    known = charset.from_ranges([(0, 127 if ascii_only else _PLANES_WITH_LETTERS - 1)])
+    known = (0, 128) if ascii_only else _REGIONS[letter]
     return _runs(re.findall(rf"\{letter}+", _text(known), re.ASCII if ascii_only else 0))
 
 
@@ -80,6 +85,15 @@ def python_cases(code: int, ascii_only: bool) -> CharSet:
 
 def ecma_fold(atom: str, chars: CharSet, flags: str) -> CharSet:
     """What `atom`, a pattern for one of `chars`, matches in ECMA-262 when case is ignored."""
-    cased = ecma_class(r"\p{Changes_When_Casemapped}")
+    cased = ecma_class(_CASED)
     found = _found(f"(?i:{atom})", flags, _text(cased))
     return charset.union(charset.difference(chars, cased), charset.of("".join(found)))
+
+
+@cache
+def ecma_cases(code: int, flags: str) -> CharSet:
+    """The characters that ECMA-262 takes for this one when case is ignored."""
+    itself = charset.from_ranges([(code, code)])
+    if not charset.contains(ecma_class(_CASED), code):
+        return itself
+    return ecma_fold(chr(code), itself, flags)

@@ -229,6 +229,8 @@ def _is_uuid(version: int | None, text: str) -> bool:
 
 
 def _is_base64(extra: bytes, text: str) -> bool:
+    if len(text) % 4 or set(text) & (set("+/") - set(extra.decode())) or text.endswith("==="):
+        return False  # b64decode forgives these
     return _parses(partial(base64.b64decode, altchars=extra, validate=True), text)
 
 
@@ -277,7 +279,7 @@ _FORMATS: dict[str, tuple[str, Callable[[str], bool] | str | None]] = {
 _NO_LEAP_SECOND = "no leap second"
 _PLAIN_EMAIL = "no quoted local part or address literal, and a dotted ASCII domain"
 _PLAIN_HOST = "no Punycode; beside other keywords, up to 7 labels, later ones of 30 characters"
-_PLAIN_PREFIX = "a prefix length, never a netmask"
+_PLAIN_PREFIX = "a prefix length without leading zeros, never a netmask"
 
 # Formats that are generated as a sound subset, and what is left out.
 NARROWED: dict[str, str] = {
@@ -291,6 +293,7 @@ NARROWED: dict[str, str] = {
     "hostname": _PLAIN_HOST,
     "idn-hostname": f"ASCII only, {_PLAIN_HOST}",
     "ipv4interface": _PLAIN_PREFIX,
+    "ipv6interface": _PLAIN_PREFIX,
     "ipvanyinterface": _PLAIN_PREFIX,
     "ipv4network": _PLAIN_PREFIX,
     "ipv6network": "a prefix of whole groups",
