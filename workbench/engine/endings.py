@@ -19,7 +19,7 @@ _LONGEST_FORCED = 4096
 _UNKNOWN = 1000  # the cost of what lies beyond a recall's doubt
 _READABLE = b"a0A bcdefghijklmnopqrstuvwxyz123456789"
 
-Rope = Any  # bytes, or a pair of ropes
+Rope = Any  # bytes, a pair of ropes, or None where the text stops being sure
 
 
 def forced(automaton: Automaton, state: int, before: Before = b"") -> tuple[bytes, int]:
@@ -111,7 +111,9 @@ class _Search:
             self.push(cost + _UNKNOWN, owner, L.THE_RETURN, 0, text)
         elif op == L.LAZY:
             self.push(cost, owner, self.stand_in(pc), reg, text)
-        else:  # a jump, the body of an exception, or what a recall does meanwhile
+        elif op == L.RECALL:  # What lies beyond guides the choice, but is planned again later.
+            self.push(cost, owner, after, reg, (text, None))
+        else:  # a jump, or the body of an exception
             self.push(cost, owner, after, reg, text)
 
     def call(self, cost: int, owner: int, pc: int, reg: int, text: Rope) -> None:
@@ -150,8 +152,7 @@ class _Search:
 
 def _leaves(rope: Rope) -> Iterator[bytes]:
     stack = [rope]
-    while stack:
-        rope = stack.pop()
+    while stack and (rope := stack.pop()) is not None:
         if isinstance(rope, bytes):
             yield rope
         else:

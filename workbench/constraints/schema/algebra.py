@@ -210,6 +210,18 @@ class Algebra:
             return arrays.has_value(self, case)
         return type(case) is Keyword or self.leaf(case) is not NOTHING  # type: ignore[arg-type]
 
+    def explore(self, root: Term) -> None:
+        """Work out every term that a text could reach, so that any refusal comes now."""
+        seen, queue = {root}, [root]
+        for term in queue:
+            for case in self.cases(term):
+                if type(case) is Objects:
+                    parts = objects.Members(self, case, ordered=False).values()
+                else:
+                    parts = arrays.Items(self, case).values() if type(case) is Arrays else []
+                queue += (part for part in dict.fromkeys(parts) if part not in seen)
+                seen.update(parts)
+
     @contextmanager
     def afresh(self) -> Iterator[None]:
         """Set aside a search for values that is under way, so that answers in here are final."""

@@ -32,11 +32,11 @@ _OPENINGS: dict[type, Node] = {Strings: Words(['"']), Objects: Words(["{"]), Arr
 
 
 class ArrayGrammar:
-    """Each method gives all the rest of the array."""
+    """Each method gives all the rest of the array. `unused` holds the values not yet written."""
 
     def __init__(self, builder: Builder, case: Arrays) -> None:
         self.builder, self.case, self.syntax = builder, case, builder.syntax
-        self.unique = case.unique and case.most not in (0, 1)
+        self.unique = case.unique
         self._afters: dict[State, Node] = {}
 
     @cached_property
@@ -46,7 +46,10 @@ class ArrayGrammar:
     def inside(self) -> Node:
         case = self.case
         if case.prefix or case.contains or case.excluded or self.unique:
-            first, can_end = self._item(self.items.start), self.items.can_end(self.items.start)
+            first, can_end = (
+                self._item(self.items.start, ANYTHING),
+                self.items.can_end(self.items.start),
+            )
         else:
             first, can_end = self._counted(0), case.least == 0
         return choice(first, END_ARRAY) if can_end else first
@@ -66,52 +69,39 @@ class ArrayGrammar:
     def _moves(self, state: State) -> list[tuple[Term, State]]:
         return [move for move in self.items.moves(state) if self.items.viable(move[1])]
 
-    def _item(self, state: State) -> Node:
+    def _item(self, state: State, unused: Term) -> Node:
         """The rest, from an item on."""
         if not self.unique and self.items.is_settled(state):
             return self._counted(state.items)
-        options = [
-            Seq((self.builder.value(term), self._recall(after)), term.where or None)
-            for term, after in self._moves(state)
-        ]
+        options = []
+        for term, after in self._moves(state):
+            value = self.builder.value(self.builder.algebra.both(term, unused))
+            rest = self._recall(after, unused) if self.unique else self._after(after, unused)
+            options.append(seq(value, rest, source=term.where or None))
         return choice(*options)
 
-    def _after(self, state: State) -> Node:
+    def _after(self, state: State, unused: Term) -> Node:
         """The rest, from after an item."""
-        after = self._afters.get(state)
-        if after is None:
-            more = self.builder.later(lambda: self._item(state)) if self._moves(state) else NOTHING
-            after = choice(seq(self.syntax.comma, more), self._close(state))
-            if state.unused is ANYTHING:
-                self._afters[state] = after
-        return after
+        if self.unique or state not in self._afters:
+            more = self.builder.later(lambda: self._item(state, unused))
+            self._afters[state] = self._comma_or_close(state, more)
+        return self._afters[state]
 
-    def _close(self, state: State) -> Node:
-        return self.syntax.close_array if self.items.can_end(state) else NOTHING
+    def _comma_or_close(self, state: State, more: Node) -> Node:
+        close = self.syntax.close_array if self.items.can_end(state) else NOTHING
+        return choice(seq(self.syntax.comma, more) if self._moves(state) else NOTHING, close)
 
-    def _recall(self, state: State) -> Node:
-        """The rest, from after an item that later ones may have to differ from."""
-        if not self.unique or state.items == self.case.most:
-            return self._after(state)
+    def _recall(self, state: State, unused: Term) -> Node:
+        """The rest, from after an item that later ones have to differ from."""
         algebra = self.builder.algebra
-        known: dict[bytes, Node] = {}
 
         def after(text: bytes) -> Node:
-            unused = distinct.without(algebra, state.unused, distinct.parse(text))
-            return self._after(state._replace(unused=unused))
+            return self._after(state, distinct.without(algebra, unused, distinct.parse(text)))
 
         def then(backwards: Iterator[int]) -> Node:
-            text = distinct.last_value(backwards)
-            if text not in known:
-                known.clear()  # The tokens of one mask mostly end the same value.
-                known[text] = self.builder.guarded(lambda: after(text))
-            return known[text]
+            return self.builder.guarded(lambda: after(distinct.last_value(backwards)))
 
-        # If two values could come next, one is left whatever this item was.
-        moves = self._moves(state)
-        more = DOUBT if moves else NOTHING
-        if any(distinct.size_at_least(algebra, term) >= 2 for term, _ in moves):
-            kinds = {type(case) for term, _ in moves for case in algebra.cases(term)}
-            opening = _OPENINGS.get(kinds.pop(), EPSILON) if len(kinds) == 1 else EPSILON
-            more = seq(self.syntax.comma, opening, DOUBT)
-        return Recall(then, choice(more, self._close(state)))
+        kinds = {type(case) for term, _ in self._moves(state) for case in algebra.cases(term)}
+        opening = _OPENINGS.get(kinds.pop(), EPSILON) if len(kinds) == 1 else EPSILON
+        meanwhile = self._comma_or_close(state, seq(opening, DOUBT))
+        return Recall(then, meanwhile) if self._moves(state) else meanwhile

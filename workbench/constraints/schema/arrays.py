@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.constraints.schema import distinct
@@ -18,7 +19,6 @@ from workbench.constraints.schema.cases import (
     within,
 )
 from workbench.errors import ConstraintError
-from workbench.grammar.dfa import MANY
 
 if TYPE_CHECKING:
     from workbench.constraints.schema.algebra import Algebra
@@ -67,10 +67,10 @@ def minus(algebra: Algebra, a: Arrays, b: Arrays) -> list[Arrays]:
 
 
 def has_value(algebra: Algebra, case: Arrays) -> bool:
-    if not (case.prefix or case.unique or case.contains or case.excluded):
+    if not (case.prefix or case.contains or case.excluded or (case.unique and case.least > 1)):
         return case.least == 0 or algebra.inhabited(case.rest)
     items = Items(algebra, case)
-    return items.has_enough_values() and items.viable(items.start)
+    return items.viable(items.start)
 
 
 class State(NamedTuple):
@@ -79,54 +79,43 @@ class State(NamedTuple):
     items: int  # how many, as far as that matters
     owed: int  # a bit for each excluded case that the array could still turn out to be in
     found: tuple[int, ...]  # how many items each `contains` has had
-    unused: Term  # under uniqueItems, the values that are left
+    drawn: tuple[int, ...]  # under uniqueItems, how many values each pool has given
 
 
 class Items:
-    """The states of an array case, and which of them can still be finished."""
+    """The states of an array case, and which of them can still be finished.
+
+    Under uniqueItems the values fall into pools that no part of the schema tells apart. What can
+    be finished then depends on how many each pool has given, and not on which.
+    """
 
     def __init__(self, algebra: Algebra, case: Arrays) -> None:
         self.algebra, self.case = algebra, case
-        self._horizon = max(
-            max(len(other.prefix), other.least, 0 if other.most is None else other.most + 1)
-            for other in (case, *case.excluded)
-        )
+        cases = (case, *case.excluded)
+        self._positions = max(len(other.prefix) for other in cases) + 1
+        bounds = [other.least if other.most is None else other.most + 1 for other in cases]
+        self._horizon = max(self._positions - 1, *bounds)
+        self._pools = self._find_pools() if case.unique else []
         self._viable: dict[State, bool] = {}
-        self.start = State(0, (1 << len(case.excluded)) - 1, (0,) * len(case.contains), ANYTHING)
+        owed = (1 << len(case.excluded)) - 1
+        self.start = State(0, owed, (0,) * len(case.contains), (0,) * len(self._pools))
 
-    def has_enough_values(self) -> bool:
-        """Whether uniqueItems leaves enough values to reach minItems.
+    def _find_pools(self) -> list[distinct.Pool]:
+        algebra, case = self.algebra, self.case
+        own = list(dict.fromkeys([*case.prefix, case.rest]))
+        tests = [term for other in case.excluded for term in (*other.prefix, other.rest)]
+        tests += [contains.term for contains in case.contains]
+        pools = []
+        for index, term in enumerate(own):
+            fresh = reduce(algebra.both, map(algebra.negate, own[:index]), term)
+            pieces = algebra.split(fresh, [(test, 0) for test in own[index + 1 :] + tests])
+            pools += [distinct.Pool(algebra, piece) for piece, _ in pieces]
+        return pools
 
-        The search for an ending does not keep its own items apart. That is exact where it needs
-        at most one, or where all items are alike and enough, or where values never run out.
-        """
-        case = self.case
-        if not case.unique or not within(2, 0, case.most):
-            return True
-        if not (case.prefix or case.contains or case.excluded):
-            return distinct.has_at_least(self.algebra, case.rest, case.least)
-        demands = [case.least, *(least for _, least, _ in case.contains)]
-        if case.prefix:
-            single = case.least <= 1 and not (case.contains or case.excluded)
-        else:
-            lengths = any(x.prefix or x.most is not None for x in case.excluded)
-            single = max(demands) <= 1 and not lengths
-        if single or self._is_bottomless():
-            return True
-        raise ConstraintError(
-            "uniqueItems cannot be enforced exactly where several items with different schemas "
-            "are required, and some have few values",
-            f"{case.where}/uniqueItems",
-            "Give every item the same schema, or list the allowed arrays in an enum.",
-        )
-
-    def _is_bottomless(self) -> bool:
-        length = max(len(other.prefix) for other in (self.case, *self.case.excluded))
-        return all(
-            distinct.size_at_least(self.algebra, term) >= MANY
-            for index in range(length + 1)
-            for term, _ in self._pieces(self.start._replace(items=index))
-        )
+    def values(self) -> list[Term]:
+        """Every set of values that an item is taken from."""
+        states = (self.start._replace(items=index) for index in range(self._positions))
+        return [term for state in states for term, _ in self._pieces(state)]
 
     def is_settled(self, state: State) -> bool:
         """Whether only the count and the schema of the remaining items are left to care about."""
@@ -160,32 +149,47 @@ class Items:
         for index, (term, least, most) in enumerate(case.contains):
             if most is not None or state.found[index] < least:
                 tests.append((term, 1 << shift + index))
-        return self.algebra.split(self.algebra.both(case.item(state.items), state.unused), tests)
+        return self.algebra.split(case.item(state.items), tests)
 
     def moves(self, state: State) -> Iterator[tuple[Term, State]]:
         """The values that the next item can take, each with the state after it."""
         case, shift = self.case, len(self.case.excluded)
         if state.items == case.most:
             return
-        for term, missed in self._pieces(state):
+        items = min(state.items + 1, self._horizon)
+        for piece, missed in self._pieces(state):
             found = []
             for index, (_, least, most) in enumerate(case.contains):
                 count = state.found[index] + (not missed >> shift + index & 1)
                 found.append(min(count, least) if most is None else count)
             if all(within(n, 0, c.most) for c, n in zip(case.contains, found, strict=True)):
-                items = min(state.items + 1, self._horizon)
-                yield term, State(items, state.owed & ~missed, tuple(found), state.unused)
+                for term, drawn in self._draws(piece, state.drawn):
+                    yield term, State(items, state.owed & ~missed, tuple(found), drawn)
+
+    def _draws(self, piece: Term, drawn: tuple[int, ...]) -> Iterator[tuple[Term, tuple[int, ...]]]:
+        if not self.case.unique:
+            yield piece, drawn
+        for index, pool in enumerate(self._pools):
+            if self.algebra.inhabited(self.algebra.both(pool.term, piece)) and pool.has(
+                drawn[index] + 1
+            ):
+                count = drawn[index] + (not pool.is_bottomless)
+                yield pool.term, (*drawn[:index], count, *drawn[index + 1 :])
 
     def viable(self, state: State) -> bool:
         return self.algebra.reaches(
             state, self._onward, self._verdict, self._viable, self.case.where
         )
 
-    def _onward(self, state: State) -> Iterator[State]:
-        afters = [after for _, after in self.moves(state)]
-        return iter(sorted(afters, key=lambda after: (after.owed.bit_count(), -sum(after.found))))
+    def _onward(self, state: State) -> list[State]:
+        afters = [after for _, after in self.moves(state) if after[:3] != state[:3]]
+        return sorted(afters, key=lambda after: (after.owed.bit_count(), -sum(after.found)))
 
     def _verdict(self, state: State) -> bool | None:
         if self.can_end(state):
             return True
-        return bool(self._pieces(state)) if self.is_settled(state) else None
+        if self.is_settled(state) and len(self._pools) == 1 and not self.case.prefix:
+            return self._pools[0].has(state.drawn[0] + self.case.least - state.items)
+        return (
+            bool(self._pieces(state)) if self.is_settled(state) and not self.case.unique else None
+        )

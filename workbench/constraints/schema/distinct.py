@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from workbench.constraints.schema import numbers
@@ -50,8 +51,10 @@ def without(algebra: Algebra, term: Term, value: Any) -> Term:
 
 def size_at_least(algebra: Algebra, term: Term, depth: int = 3) -> int:
     """A quick lower bound on the number of a term's values, up to MANY."""
-    sizes = [0]
-    for case in filter(algebra.has_value, algebra.cases(term)):
+    cases = list(filter(algebra.has_value, algebra.cases(term)))
+    points = {case.low for case in cases if isinstance(case, Numbers) and case.spelling}
+    sizes = [len(points) + sum(isinstance(case, Keyword) for case in set(cases))]
+    for case in cases:
         size = 1
         if isinstance(case, Strings):
             size = algebra.language(case).size()
@@ -72,25 +75,36 @@ def size_at_least(algebra: Algebra, term: Term, depth: int = 3) -> int:
     return max(sizes)
 
 
-def has_at_least(algebra: Algebra, term: Term, count: int) -> bool:
-    """Whether a term has `count` values. If the quick bound cannot tell, they are written out."""
-    if count <= 1:
-        return count == 0 or algebra.inhabited(term)
-    if not algebra.inhabited(term):
-        return False
-    if size_at_least(algebra, term) >= count:
-        return True
+class Pool:
+    """The values of an inhabited term, counted only as far as anyone asks."""
 
-    from workbench.constraints.schema.grammar import Builder
-    from workbench.engine.automaton import Automaton
-    from workbench.engine.endings import shortest_ending
+    def __init__(self, algebra: Algebra, term: Term) -> None:
+        self.algebra, self.term = algebra, term
+        self._written, self._left = 0, term
 
-    with algebra.afresh():
-        builder = Builder(algebra, "compact", "declared")
-        for _ in range(count - 1):
-            algebra.spend(200, term.where)
-            automaton = Automaton(builder.value(term))
-            term = without(algebra, term, parse(shortest_ending(automaton, automaton.start)))
-            if not algebra.inhabited(term):
-                return False
-    return True
+    @cached_property
+    def _at_least(self) -> int:
+        return size_at_least(self.algebra, self.term)
+
+    @property
+    def is_bottomless(self) -> bool:
+        return self._at_least >= MANY
+
+    def has(self, count: int) -> bool:
+        """Whether there are `count` values. If the quick bound cannot tell, they are written out."""
+        if count <= 1 or count <= self._at_least:
+            return True
+        with self.algebra.afresh():
+            while self._written < count - 1 and self.algebra.inhabited(self._left):
+                self._left = without(self.algebra, self._left, self._example())
+                self._written += 1
+            return self._written >= count or self.algebra.inhabited(self._left)
+
+    def _example(self) -> Any:
+        from workbench.constraints.schema.grammar import Builder
+        from workbench.engine.automaton import Automaton
+        from workbench.engine.endings import shortest_ending
+
+        self.algebra.spend(100, self.term.where)
+        automaton = Automaton(Builder(self.algebra, "compact", "declared").root(self._left))
+        return parse(shortest_ending(automaton, automaton.start))

@@ -31,6 +31,7 @@ _STOCK: dict[str, Any] = {
     "unnamed": jsonschema.Draft202012Validator,
 }
 _FAR = 2000  # an exponent past any digits that a schema's numbers have
+_EXPONENT_DIGITS = 17
 _matcher = lru_cache(maxsize=1024)(ecma_matcher)
 
 
@@ -45,7 +46,8 @@ class Judge:
         self, schema: Any, draft: str | None = None, documents: Mapping[str, Any] | None = None
     ) -> None:
         schema = json.loads(schema) if isinstance(schema, str) else schema
-        self._schema, self._documents = loads(json.dumps([schema, dict(documents or {})]))
+        both = json.dumps([schema, dict(documents or {})], default=str, skipkeys=True)
+        self._schema, self._documents = json.loads(both, parse_float=Decimal)
         dialect = drafts.declared(self._schema, drafts.named(draft))
         registry = references.registry(self._documents, dialect)
         self._validator = _validator_class(dialect)(self._schema, registry=registry)
@@ -56,7 +58,7 @@ class Judge:
     def matches(self, text: str) -> bool:
         try:
             value = loads(text)
-        except (ValueError, ArithmeticError):
+        except ValueError:
             return False
         return bool(self._validator.is_valid(value))
 
@@ -79,7 +81,18 @@ def loads(text: str) -> Any:
     def refuse(name: str) -> None:
         raise ValueError(f"{name} is not JSON")
 
-    return json.loads(text, parse_float=Decimal, parse_constant=refuse)
+    return json.loads(text, parse_float=_decimal, parse_int=_integer, parse_constant=refuse)
+
+
+def _decimal(token: str) -> Decimal:
+    digits, _, exponent = token.lower().partition("e")
+    if len(exponent.lstrip("+-0")) > _EXPONENT_DIGITS:  # more than a Decimal holds
+        token = f"{digits}e{'-' * exponent.startswith('-')}{'9' * _EXPONENT_DIGITS}"
+    return Decimal(token)
+
+
+def _integer(token: str) -> int:
+    return int(Decimal(token))  # `int` alone refuses a few thousand digits
 
 
 def _fraction(number: int | float | Decimal) -> Fraction:

@@ -178,6 +178,13 @@ class Members:
                 regions.append(Region(languages, size, values, marked))
         return regions
 
+    def values(self) -> list[Term]:
+        """Every set of values that a member is taken from."""
+        start = self.start._replace(members=-1)
+        named = (self.by_name(start, index) for index in range(len(self.names)))
+        unnamed = (self.by_region(start, index) for index in range(len(self.regions)))
+        return [term for moves in (*named, *unnamed) for term, _ in moves]
+
     def is_settled(self, state: State) -> bool:
         """Whether only the types and the required keys are left to care about."""
         enough = state.members + (state.unused & self.required).bit_count() >= self.case.least
@@ -256,7 +263,8 @@ class Members:
             yield from (after for _, after in self.by_name(state, bit.bit_length() - 1))
         else:
             for index in range(len(self.regions)):
-                yield from (after for _, after in self.by_region(state, index))
+                afters = (after for _, after in self.by_region(state, index))
+                yield from (after for after in afters if after[:3] != state[:3])
 
     def _verdict(self, state: State) -> bool | None:
         fewest = state.members + (state.unused & self.required).bit_count()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, reduce
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial, reduce
 from typing import Any
 
 from referencing.exceptions import Unresolvable
@@ -34,6 +35,7 @@ _COMBINING = frozenset(
     [*REFERENCES, *DEPENDENCIES, "enum", "const", "allOf", "anyOf", "oneOf", "not", "if"]
 ) | {"unevaluatedProperties", "unevaluatedItems", "propertyNames"}
 _NOTABLE = drafts.UNNAMED.keywords | {"$schema", "$id", "id"}
+_BRACKETS = re.compile(r"//[^/]*[][]")  # in a host, where urljoin would fail on them
 _OTHER_TYPES = tuple(case for case in EVERY_CASE if case is not OBJECT)
 
 
@@ -54,18 +56,24 @@ class Reader:
         self._terms: list[Term] = []  # of each subschema that is not plainly inhabited
         self._schema, self._documents = schema, documents
         self._targets: dict[Any, Term] = {}
-        self._unread: list[tuple[Term, Any, Scope]] = []
+        self._unread: list[tuple[Term, Callable[[], Term]]] = []
+        self._unevaluated: list[tuple[Term, Callable[[], Term]]] = []
         self._depth = 0
+        self.has_unique_items = False
         self._scope = Scope(draft, schema, references.registry(documents, draft))
 
     def root(self) -> Term:
         term = self.read(self._schema, "#", self._scope)
-        for target, schema, scope in self._unread:
-            read = self.read(schema, target.where, scope)
+        while self._unread or self._unevaluated:
+            # What a schema evaluates is worked out last, when all of it is known to be well formed.
+            target, make = (self._unread or self._unevaluated).pop()
+            read = make()
             target.cases, target.inhabited = read.cases, read.inhabited
-            target.make = lambda read=read: self.algebra.cases(read)  # type: ignore[misc]
+            target.make = partial(self.algebra.cases, read)
         for combined in self._terms:  # so that a refusal comes now, and not in the middle of a text
             self.algebra.cases(combined)
+        if self.has_unique_items:  # The one thing that can be refused deep inside a complement.
+            self.algebra.explore(term)
         return term
 
     def read(self, schema: Any, where: str, scope: Scope) -> Term:
@@ -100,9 +108,16 @@ class Reader:
             why = "beside $ref" if keyword in draft.keywords else "as it has no such keyword"
             note = f"draft {draft.name} ignores this, {why}"
             self.notes.append(Narrowing(f"{where}/{keyword}", note, "draft"))
+        uri = schema.get(draft.id_keyword, "")
+        expect(
+            isinstance(uri, str) and not _BRACKETS.search(uri),
+            "a URI",
+            uri,
+            f"{where}/{draft.id_keyword}",
+        )
         if schema is scope.schema:
             return Scope(draft, schema, scope.outer, scope._resolver), counted
-        if draft is not scope.draft or isinstance(schema.get(draft.id_keyword), str):
+        if draft is not scope.draft or uri:
             scope = Scope(draft, schema, scope)
         return scope, counted
 
@@ -147,7 +162,10 @@ class Reader:
                 parts += self._dependencies(value, keyword, at, scope)
         for keyword in ("unevaluatedProperties", "unevaluatedItems"):
             if keyword in keywords:
-                parts.append(unevaluated.read(self, schema, keyword, where, scope))
+                rest = self.read(schema[keyword], f"{where}/{keyword}", scope)
+                parts.append(Term(where))
+                make = partial(unevaluated.read, self, schema, keyword, rest, where, scope)
+                self._unevaluated.append((parts[-1], make))
         return self.all_of(parts)
 
     def all_of(self, parts: Iterable[Term]) -> Term:
@@ -181,7 +199,7 @@ class Reader:
         return algebra.either(sides, where)
 
     def _dependencies(self, listed: Any, keyword: str, where: str, scope: Scope) -> list[Term]:
-        expect(isinstance(listed, dict), "an object", listed, where)
+        expect(typed.is_object(listed), "an object", listed, where)
         terms, forbidden = [], []
         for name, needs in listed.items():
             at = f"{where}/{escape(name)}"
@@ -221,22 +239,23 @@ class Reader:
         return found.contents, pointer, Scope(draft, found.contents, None, found.resolver)
 
     def _reference(self, schema: Any, keyword: str, where: str, scope: Scope) -> Term:
-        uri = schema[keyword]
-        asked = None
-        if not self._is_dynamic and isinstance(uri, str):
-            asked = (scope.resolver._base_uri, uri)
-            if asked in self._targets:
-                return self._targets[asked]
-        target, pointer, inner = self.follow(schema, keyword, where, scope)
+        if self._is_dynamic or not isinstance(schema[keyword], str):
+            return self.once(*self.follow(schema, keyword, where, scope))
+        asked = (scope.resolver._base_uri, schema[keyword])
+        if asked not in self._targets:
+            self._targets[asked] = self.once(*self.follow(schema, keyword, where, scope))
+        return self._targets[asked]
+
+    def once(self, schema: Any, where: str, scope: Scope) -> Term:
+        """The term of a subschema that may be met again, or within itself. It is read later."""
         outer: Iterable[str] = ()
         if self._is_dynamic:  # Which anchor wins depends on the outermost resources entered.
-            outer = reversed([uri for uri, _ in inner.resolver.dynamic_scope()])
-        key = (id(target), *dict.fromkeys(outer))
+            outer = reversed([uri for uri, _ in scope.resolver.dynamic_scope()])
+        key = (id(schema), *dict.fromkeys(outer))
         if key not in self._targets:
-            limits.SCHEMA_WORK.check(len(self._targets), where)
-            self._targets[key] = Term(pointer)
-            self._unread.append((self._targets[key], target, inner))
-        self._targets[asked] = self._targets[key]
+            self.algebra.spend(self._is_dynamic, where)
+            self._targets[key] = Term(where)
+            self._unread.append((self._targets[key], partial(self.read, schema, where, scope)))
         return self._targets[key]
 
     @cached_property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from workbench.constraints.base import Narrowing
@@ -39,8 +40,12 @@ def expect(holds: bool, what: str, value: Any, where: str) -> None:
         raise ConstraintError(f"this must be {what}, not {shown}", where, "Correct the schema.")
 
 
+def is_object(value: Any) -> bool:
+    return isinstance(value, dict) and all(map(isinstance, value, repeat(str)))
+
+
 def names(listed: Any, where: str) -> tuple[str, ...]:
-    if not isinstance(listed, list | tuple) or not set(map(type, listed)) <= {str}:
+    if not isinstance(listed, list | tuple) or not all(map(isinstance, listed, repeat(str))):
         expect(False, "a list of names", listed, where)
     return tuple(dict.fromkeys(listed))
 
@@ -177,6 +182,7 @@ def _arrays(
     case.where = where
     if "uniqueItems" in keywords:
         case.unique = schema["uniqueItems"]
+        reader.has_unique_items |= case.unique is True
         expect(isinstance(case.unique, bool), "true or false", case.unique, f"{where}/uniqueItems")
     if "contains" in keywords:
         term = reader.read(schema["contains"], f"{where}/contains", scope)
@@ -187,9 +193,9 @@ def _arrays(
 def keys_matching(reader: Reader, schema: Any, where: str) -> dict[str, Term]:
     """The keys that each pattern of `patternProperties` applies to."""
     listed, where = schema.get("patternProperties", {}), f"{where}/patternProperties"
-    expect(isinstance(listed, dict), "an object", listed, where)
+    expect(is_object(listed), "an object", listed, where)
     for text in listed.keys() - reader.keys.keys():
-        found = pattern(reader, text, at := f"{where}/{escape(str(text))}")
+        found = pattern(reader, text, at := f"{where}/{escape(text)}")
         reader.keys[text] = Term(at, (C.Strings(patterns=(found,), where=at),))
     return {text: reader.keys[text] for text in listed}
 
@@ -199,7 +205,7 @@ def _objects(
 ) -> Sequence[Case]:
     read, algebra = reader.read, reader.algebra
     declared, at = schema.get("properties", {}), f"{where}/properties/"
-    if not isinstance(declared, dict) or not set(map(type, declared)) <= {str}:
+    if not is_object(declared):
         expect(False, "an object of schemas", declared, at[:-1])
     properties = {}
     for key, value in declared.items():

@@ -28,9 +28,8 @@ class Seen(NamedTuple):
     everything: bool = False
 
 
-def read(reader: Reader, schema: Any, keyword: str, where: str, scope: Scope) -> Term:
+def read(reader: Reader, schema: Any, keyword: str, rest: Term, where: str, scope: Scope) -> Term:
     algebra, at = reader.algebra, f"{where}/{keyword}"
-    rest = reader.read(schema[keyword], at, scope)
     kind = Objects if keyword == "unevaluatedProperties" else Arrays
     other_types = [case for case in EVERY_CASE if not isinstance(case, kind)]
     ways = [Term(at, other_types)]
@@ -74,7 +73,7 @@ class _Evaluation:
         first, later = typed.positions(schema, keywords)
         counts = "contains" in keywords and scope.draft.name != "2019-09"
         terms = (
-            (self.reader.read(schema["contains"], f"{where}/contains", scope),) if counts else ()
+            (self.reader.once(schema["contains"], f"{where}/contains", scope),) if counts else ()
         )
         return Seen(ANYTHING, (), len(schema[first]) if first else 0, terms, later is not None)
 
@@ -95,7 +94,7 @@ class _Evaluation:
             for way in self._if_matched(branch, f"{where}/oneOf/{index}", scope)
         ]
         if "if" in keywords:
-            failed = Seen(reader.algebra.negate(reader.read(schema["if"], f"{where}/if", scope)))
+            failed = Seen(reader.algebra.negate(reader.once(schema["if"], f"{where}/if", scope)))
             tests = {"then": self._if_matched(schema["if"], f"{where}/if", scope), "else": [failed]}
             yield [
                 self._joined(test, way)
@@ -113,7 +112,7 @@ class _Evaluation:
                 ]
 
     def _if_matched(self, schema: Any, where: str, scope: Scope) -> list[Seen]:
-        matched = Seen(self.reader.read(schema, where, scope))
+        matched = Seen(self.reader.once(schema, where, scope))
         return [self._joined(matched, way) for way in self.ways(schema, where, scope)]
 
     def _joined(self, a: Seen, b: Seen) -> Seen:
