@@ -20,6 +20,7 @@ from referencing.jsonschema import lookup_recursive_ref
 from workbench.constraints.regex import ecma_matcher
 from workbench.constraints.schema import drafts, references
 from workbench.constraints.schema.formats import format_check
+from workbench.constraints.schema.typed import TYPED
 
 Errors = Iterator[ValidationError]
 _STOCK: dict[str, Any] = {
@@ -253,6 +254,16 @@ def _older_forms() -> dict[str, Any]:
     }
 
 
+def _after_type(check: Any, check_type: Any) -> Any:
+    """A keyword for a type that the schema rules out is void, and may well be malformed."""
+
+    def checked(validator: Any, given: Any, value: Any, schema: Any) -> Any:
+        wrong = "type" in schema and any(check_type(validator, schema["type"], value, schema))
+        return () if wrong else check(validator, given, value, schema)
+
+    return checked
+
+
 @cache
 def _validator_class(draft: drafts.Draft) -> Any:
     stock = _STOCK[draft.name]
@@ -271,6 +282,8 @@ def _validator_class(draft: drafts.Draft) -> Any:
         older = _older_forms()
         bounds = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "additionalItems")
         checks |= older if draft is drafts.UNNAMED else {name: older[name] for name in bounds}
+    checks = stock.VALIDATORS | checks
+    checks |= {name: _after_type(checks[name], checks["type"]) for name in TYPED & checks.keys()}
     types = stock.TYPE_CHECKER
     types = types if draft.name == "4" else types.redefine("integer", _is_integer)
     made: Any = jsonschema.validators.extend(stock, checks, type_checker=types)  # type: ignore[no-untyped-call]

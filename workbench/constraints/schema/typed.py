@@ -69,7 +69,7 @@ def read(reader: Reader, schema: Any, keywords: set[str], where: str, scope: Sco
             types = [
                 name for name in dict.fromkeys(types) if name != "integer" or "number" not in types
             ]
-    elif keywords.isdisjoint(_TYPED):
+    elif keywords.isdisjoint(TYPED):
         return ANYTHING
     cases: list[Case] = []
     for name in types:
@@ -247,4 +247,4 @@ _READERS: dict[str, tuple[frozenset[str], Callable[..., Sequence[Case]]]] = {
         _objects,
     ),
 }
-_TYPED = frozenset[str]().union(*(own for own, _ in _READERS.values()))
+TYPED = frozenset[str]().union(*(own for own, _ in _READERS.values()))
