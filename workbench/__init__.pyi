@@ -1,12 +1,15 @@
 from .analysis.compare import compare as compare
+from .analysis.fields import kept_by_field as kept_by_field
 from .backends.registry import compile as compile
 from .constraints.base import Constraint as Constraint
 from .constraints.cfg import cfg as cfg
 from .constraints.choice import choice as choice
 from .constraints.gbnf import gbnf as gbnf
+from .constraints.reasoning import Reasoning as Reasoning
 from .constraints.regex import regex as regex
 from .constraints.schema import json_schema as json_schema
 from .constraints.tools import tools as tools
+from .decoding.errors import GenerationError as GenerationError
 from .decoding.errors import TruncatedError as TruncatedError
 from .decoding.output import Output as Output
 from .decoding.trace import Trace as Trace
@@ -20,10 +23,13 @@ from .errors import WorkbenchError as WorkbenchError
 from .models.generator import Generator as Generator
 from .models.loading import from_llamacpp as from_llamacpp
 from .models.loading import from_mlxlm as from_mlxlm
+from .models.loading import from_script as from_script
 from .models.loading import from_transformers as from_transformers
 from .models.loading import load as load
+from .models.model import Model as Model
 from .models.processor import logits_processor as logits_processor
 from .models.tracing import trace as trace
 from .views.debugger import debug as debug
+from .views.trace_plots import plot_fields as plot_fields
 
 __version__: str

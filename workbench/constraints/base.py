@@ -5,9 +5,14 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from workbench.grammar.nodes import Node, Source, Span
+
+if TYPE_CHECKING:
+    from workbench.constraints.audit import Audit
+    from workbench.constraints.automaton import StateGraph
+    from workbench.constraints.explain import Explanation
 
 
 class Narrowing(NamedTuple):
@@ -47,6 +52,41 @@ class Constraint(ABC):
         other.parse = parse  # type: ignore[method-assign, assignment]
         return other
 
+    def explain(self, text: str) -> Explanation:
+        """Whether `text` fits, and if not: where it stops, what stops it and what was expected.
+
+        >>> import workbench as wb
+        >>> found = wb.regex("ORD-[0-9]{6}").explain("ORD-12x")
+        >>> found.verdict, found.offset, found.source, found.expected
+        ('invalid', 6, '1:5', 'a digit')
+        """
+        from workbench.constraints.explain import explain
+
+        return explain(self, text)
+
+    def audit(self, tokenizer: Any = None, *, samples: int = 5, seed: int = 0) -> Audit:
+        """What is narrowed, endless or dead, with sample outputs. A tokenizer adds token counts.
+
+        >>> import workbench as wb
+        >>> [note.where for note in wb.regex("id-[0-9]+").audit().endless]
+        ['1:4']
+        """
+        from workbench.constraints.audit import audit
+
+        return audit(self, tokenizer, samples, seed)
+
+    def automaton(self, tokenizer: Any = None) -> StateGraph:
+        """States and edges, as data and as a picture. A tokenizer adds each state's tokens.
+
+        >>> import workbench as wb
+        >>> wb.choice(["yes", "no"]).automaton()
+        <StateGraph of 5 states and 5 edges>
+        """
+        from workbench.constraints.automaton import StateGraph
+        from workbench.constraints.token_walk import vocabulary_of
+
+        return StateGraph(self, None if tokenizer is None else vocabulary_of(tokenizer))
+
     def __and__(self, other: Any) -> Constraint:
         return _combine("&", self, other)
 
@@ -57,6 +97,10 @@ class Constraint(ABC):
         return _combine("-", self, other)
 
     def narrowings(self) -> Sequence[Narrowing]:
+        return ()
+
+    def dead_branches(self) -> Sequence[str]:
+        """The places of the parts that can never match."""
         return ()
 
     def locate(self, source: Source) -> str:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
-import operator
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import numpy as np
@@ -18,8 +21,14 @@ from workbench.engine.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
+    from workbench.decoding.findings import Finding
     from workbench.decoding.output import Output
+    from workbench.decoding.pair import TracePair
+    from workbench.decoding.replay import Replay
+    from workbench.decoding.why import Why
+    from workbench.views.trace import TraceViewer
 
 # Who chose a token: the model; the caller; or nobody, as it belongs to the only ending left, to
 # the closing that `on_limit="close"` adds, or to the marker that ends a reasoning budget.
@@ -120,9 +129,78 @@ class Trace:
         """Ask the live model for every token's log-probability at a step, before the mask."""
         return self._live().logprobs(self._before(step))
 
-    def branch(self, step: int, token: int, **options: Any) -> Output:
+    def branch(self, step: int, token: int | str, **options: Any) -> Output:
         """Take another allowed token at a step, and let the model go on from there."""
-        return self._live().resume([*self._before(step), operator.index(token)], **options)
+        from workbench.decoding.why import token_id
+
+        output = [*self._before(step), token_id(self.vocabulary, token)]
+        return self._live().resume(output, **options)
+
+    def why(self, step: int, token: int | str | bytes) -> Why:
+        """Whether a token, by id or text, was masked at a step, why, and its probability.
+
+        >>> import workbench as wb
+        >>> vocabulary = wb.Vocabulary([b"yes", b"no", b"nope", None], end_ids=[3])
+        >>> model = wb.from_script(vocabulary, lambda output: [0.3, 0.1, 0.6, 0])
+        >>> found = model("Is ice cold?", wb.regex("yes|no")).trace.why(0, "nope")
+        >>> found.allowed, found.byte, round(found.probability, 2), found.expected
+        (False, 2, 0.6, 'the end of the text')
+        """
+        from workbench.decoding.why import why
+
+        return why(self, step, token)
+
+    def findings(self) -> list[Finding]:
+        """Where the model and the constraint fight, in words and in order."""
+        from workbench.decoding.findings import findings
+
+        return findings(self)
+
+    def compare(self, other: Trace | Output) -> TracePair:
+        """This trace beside another, with the step where they part."""
+        from workbench.decoding.pair import TracePair
+
+        return TracePair(self, getattr(other, "trace", other))  # type: ignore[arg-type]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file for `wb.load_trace`. It holds everything but the model."""
+        from workbench.decoding.trace_file import save_trace
+
+        save_trace(self, Path(path))
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
+        """The viewer as one page with no need of a kernel or network: in `path`, or returned."""
+        from workbench.views.trace import trace_page
+
+        return trace_page([self], path)
+
+    def show(self, step: int | None = None) -> TraceViewer:
+        """The viewer as a widget. Its `traces` are this one and the branches made in it."""
+        from workbench.views.trace import TraceViewer
+
+        return TraceViewer([self], None if step is None else self.index(step))
+
+    def plot(self, column: str = "kept_mass", ax: Axes | None = None) -> Axes:
+        """Plot "kept_mass", "allowed" or "mask_seconds" at each step."""
+        from workbench.views.trace_plots import plot_steps
+
+        return plot_steps(self, column, ax)
+
+    def _repr_mimebundle_(self, **_: Any) -> Any:
+        lines = [repr(self), *map(str, self.findings())]
+        return self.show().bundle({"text/plain": "\n".join(lines)})
+
+    @cached_property
+    def replay(self) -> Replay:
+        from workbench.decoding.replay import Replay
+
+        return Replay(self)
+
+    def index(self, step: int) -> int:
+        """A step's number from 0, as it may be given from the end."""
+        if not isinstance(step, Integral) or not -len(self) <= step < len(self):
+            raise OptionError(f"There is no step {step!r} in a trace of {len(self)} steps.")
+        return int(step) % len(self)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each step. NaN marks what the model was not asked."""
@@ -147,9 +225,7 @@ class Trace:
         return frame.astype(dict.fromkeys(numbers, float)).rename_axis("step")
 
     def _before(self, step: int) -> list[int]:
-        if not -len(self) <= step < len(self):
-            raise OptionError(f"There is no step {step} in a trace of {len(self)} steps.")
-        return self.tokens[:step]
+        return self.tokens[: self.index(step)]
 
     def _live(self) -> Live:
         if self.live is None:
@@ -166,7 +242,7 @@ class Trace:
         return iter(self.steps)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"live": None}
+        return {k: v for k, v in vars(self).items() if k != "replay"} | {"live": None}
 
     def __repr__(self) -> str:
         return f"<Trace of {len(self)} steps, {self.finish}: {self.text!r}>"

@@ -1,0 +1,33 @@
+"""How much of the model's probability the mask keeps in each field, over many traces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+STRUCTURE = "(between fields)"
+
+
+def kept_by_field(traces: Iterable[Any]) -> pd.DataFrame:
+    """A row for each trace and field (or rule), with the mean and the least kept mass of its steps.
+
+    A step belongs to the field that is open before it. Outputs will do for traces.
+
+    >>> import workbench as wb
+    >>> vocabulary = wb.Vocabulary([b"[", b"1", b"2", b"x", b"]", None], end_ids=[5])
+    >>> model = wb.from_script(vocabulary, lambda output: [1, 2, 1, 1, 5, 0])
+    >>> digits = wb.json_schema({"type": "array", "items": {"enum": [1, 2]}, "minItems": 1})
+    >>> list(kept_by_field([model("Go.", digits)]).field)
+    ['(between fields)', '/*']
+    """
+    rows = [
+        (number, trace.replay.field(index) or STRUCTURE, step.kept_mass)
+        for number, trace in enumerate(getattr(one, "trace", one) for one in traces)
+        for index, step in enumerate(trace)
+        if step.kept_mass is not None
+    ]
+    steps = pd.DataFrame(rows, columns=["trace", "field", "kept_mass"])
+    groups = steps.groupby(["trace", "field"], sort=False).kept_mass
+    return groups.agg(steps="size", mean="mean", least="min").reset_index()

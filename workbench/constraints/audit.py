@@ -1,0 +1,125 @@
+"""What a constraint will and will not do, before any model runs."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.constraints import sample
+from workbench.constraints.audit_lengths import Note, longest_text
+from workbench.constraints.audit_tokens import fewest_tokens
+from workbench.constraints.base import Constraint, Narrowing, line_column
+from workbench.constraints.cfg.modules import Modules
+from workbench.constraints.cfg.syntax import is_terminal
+from workbench.constraints.explain import ExplainError
+from workbench.constraints.reader import reader_of
+from workbench.constraints.token_walk import vocabulary_of
+from workbench.constraints.wording import counted, shortened, visible
+from workbench.engine.endings import shortest_ending
+from workbench.grammar.nodes import Rule
+from workbench.grammar.walk import descendants
+
+_GBNF_RULE = re.compile(r"^[ \t]*([\w-]+)[ \t]*::=", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Token counts leave out the end token, and are None without a tokenizer."""
+
+    narrowed: list[Narrowing]  # how generation differs from the notation's meaning
+    endless: list[Note]  # parts that can run on for ever
+    dead: list[Note]  # branches, properties and rules that can never match
+    shortest: str
+    longest_bytes: int | None  # no text is longer; None if some part is endless
+    fewest_tokens: int | None  # also None if the vocabulary cannot spell the shortest text
+    fewest_is_exact: bool  # False if the search was cut short, so that fewer may do
+    most_tokens: int | None  # a model may take a token for each byte; None if endless
+    samples: list[str]
+
+    @property
+    def size(self) -> str:
+        """The range of lengths, in words."""
+        least, unit = len(self.shortest.encode()), "byte"
+        if self.fewest_tokens is not None:
+            least, unit = self.fewest_tokens, "token"
+        hedge = "" if unit == "byte" or self.fewest_is_exact else " (perhaps fewer)"
+        most = "has no upper bound" if self.endless else f"at most {self.longest_bytes or 0:,}"
+        return f"An answer needs {counted(least, unit)}{hedge}, and {most}."
+
+    def __str__(self) -> str:
+        sections = {
+            "Can never match": [f"{note.where}: {note.what}" for note in self.dead],
+            "Can run on for ever": [f"{note.where}: {note.what}" for note in self.endless],
+            "Narrowed or ignored": [
+                f"{where}: {what}{f' ({option}=)' if option else ''}"
+                for where, what, option in self.narrowed
+            ],
+            "Samples": [shortened(visible(text), 200) for text in self.samples],
+        }
+        lines = [self.size]
+        for title, items in sections.items():
+            lines += [f"{title}:", *(f"  {item}" for item in items)] if items else []
+        return "\n".join(lines)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        from workbench.views.cards import audit_card
+
+        return audit_card(self)
+
+
+def audit(constraint: Constraint, tokenizer: Any, samples: int, seed: int) -> Audit:
+    """See `Constraint.audit`."""
+    if not isinstance(samples, int) or samples < 0:
+        raise ExplainError(f"samples must be a whole number, 0 or more, not {samples!r}.")
+    reader = reader_of(constraint)
+    shortest = shortest_ending(reader.automaton, reader.automaton.start)
+    longest, endless = longest_text(constraint)
+    fewest, exact = None, False
+    if tokenizer is not None:
+        fewest, exact = fewest_tokens(reader, vocabulary_of(tokenizer), shortest)
+    return Audit(
+        [one._replace(where=_place(one.where)) for one in constraint.narrowings()],
+        [note._replace(where=_place(note.where)) for note in endless],
+        _dead(constraint),
+        shortest.decode(),
+        longest,
+        fewest,
+        exact,
+        None if tokenizer is None else longest,
+        sample.samples(constraint, samples, seed, longest=160),
+    )
+
+
+def _place(where: str) -> str:
+    return where.removeprefix("#") or "#"
+
+
+def _dead(constraint: Constraint) -> list[Note]:
+    dead = [Note(_place(where), "nothing can match this") for where in constraint.dead_branches()]
+    defined = _defined_rules(constraint)
+    used = (
+        {n.name for n in descendants(constraint.grammar) if isinstance(n, Rule)} if defined else ()
+    )
+    return dead + [
+        Note(
+            line_column(constraint.text, at),
+            f"no text uses {name}: it is not reached, or never ends",
+        )
+        for name, at in defined.items()
+        if name not in used
+    ]
+
+
+def _defined_rules(constraint: Any) -> dict[str, int]:
+    """Where each rule of a grammar is written. Those that match nothing were pruned from it."""
+    if constraint.kind == "gbnf":
+        return {found[1]: found.start(1) for found in _GBNF_RULE.finditer(constraint.text)}
+    if constraint.kind != "lark":
+        return {}
+    statements = Modules(constraint.text, constraint.import_paths).main.file.statements
+    rules = (one for one in statements if one.action == "define" and not is_terminal(one.name))
+    return {rule.name: rule.span.start for rule in rules}

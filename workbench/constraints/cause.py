@@ -1,0 +1,18 @@
+"""The part of a constraint that stops a text."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from workbench.constraints.base import Constraint
+from workbench.grammar.nodes import Source
+
+
+class Cause(NamedTuple):
+    source: Source
+    reason: str
+    expected: str
+    option: str | None = None  # the constructor's argument that is responsible
+
+    def located(self, constraint: Constraint) -> str:
+        return constraint.locate(self.source).removeprefix("#")

@@ -1,0 +1,203 @@
+"""Why a text does not fit a constraint."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal
+
+from workbench.constraints import explain_schema, json_prefix
+from workbench.constraints.base import Constraint, line_column
+from workbench.constraints.cause import Cause
+from workbench.constraints.reader import Reader, Stop, calls, decoded, encoded, reader_of
+from workbench.constraints.wording import listed, quoted, visible
+from workbench.errors import WorkbenchError
+from workbench.grammar.nodes import Span
+
+Verdict = Literal["valid", "not generable", "unfinished", "invalid"]
+
+_CONTEXT = 60  # characters shown before the fault
+
+
+class ExplainError(WorkbenchError, ValueError):
+    """A question about a text, token, step or part that does not exist."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What a constraint makes of a text. `dataclasses.asdict` makes it fit for JSON."""
+
+    text: str
+    verdict: Verdict
+    offset: int | None = None  # the first character that cannot be completed, or generated
+    source: str | None = None  # line:column, or the JSON pointer to where the keyword is written
+    reason: str = ""
+    expected: str = ""
+    option: str | None = None  # the constructor's argument that keeps a valid text out
+    path: str | None = None  # the JSON pointer into the text's own value
+    span: Span | None = None  # the offsets of `source` in a regex or grammar
+
+    @property
+    def ok(self) -> bool:
+        """Whether the text is valid."""
+        return self.verdict in ("valid", "not generable")
+
+    @property
+    def generable(self) -> bool:
+        """Whether a model can write the text under this constraint's mask."""
+        return self.verdict == "valid"
+
+    def __str__(self) -> str:
+        if self.offset is None:
+            return "valid"
+        verdict = "valid, but not generable" if self.ok else self.verdict
+        before = self.text[: self.offset].rpartition("\n")[2]
+        before = "…" + before[-_CONTEXT:] if len(before) > _CONTEXT else before
+        before, after = visible(before), visible(self.text[self.offset :][:20])
+        facts = {"expected": self.expected, "source": self.source, "option": self.option}
+        return "\n".join(
+            [
+                f"{verdict} at {line_column(self.text, self.offset)}: {self.reason}",
+                f"  {before}{after}".replace("␣", " "),
+                f"  {' ' * len(before)}^",
+                *(f"{name}: {fact}" for name, fact in facts.items() if fact),
+            ]
+        )
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        from workbench.views.cards import explanation_card
+
+        return explanation_card(self)
+
+
+def explain(constraint: Constraint, text: str) -> Explanation:
+    """See `Constraint.explain`."""
+    if not isinstance(text, str):
+        raise ExplainError(
+            f"explain takes a str, not {type(text).__name__}. For a value, pass json.dumps(value)."
+        )
+    reader, data = reader_of(constraint), encoded(text)
+    stop = reader.read(data)
+    generable = stop.taken == len(data) and reader.automaton.accepts(stop.state)
+    verdict: Verdict
+    if generable or constraint.matches(text):
+        if generable:
+            return Explanation(text, "valid")
+        verdict, offset = "not generable", len(decoded(data[: stop.taken]))
+        cause = _narrowing(reader, data, stop) or _spelling(reader, text, offset)
+    elif reader.is_json:
+        offset, cause = explain_schema.first_fault(reader, text)
+        verdict = "invalid" if offset < len(text) else "unfinished"
+    else:
+        if stop.taken < len(data) and (wider := _wider(constraint)):
+            reader = wider
+            stop = reader.read(data)
+        offset = len(decoded(data[: stop.taken]))
+        verdict = "invalid" if offset < len(text) else "unfinished"
+        cause = _in_grammar(reader, text, offset)
+    span = cause.source if isinstance(cause.source, Span) else None
+    return Explanation(
+        text,
+        verdict,
+        offset,
+        cause.located(constraint),
+        cause.reason,
+        cause.expected,
+        cause.option,
+        json_prefix.scan(text[:offset]).pointer if reader.is_json else None,
+        span,
+    )
+
+
+def obstacle(constraint: Constraint, data: bytes, ending: bool = False) -> tuple[int, Cause] | None:
+    """The first byte of `data` that generation cannot take, and why. `ending` ends the text."""
+    reader = reader_of(constraint)
+    stop = reader.read(data)
+    if stop.taken == len(data) and (not ending or reader.automaton.accepts(stop.state)):
+        return None
+    offset = len(decoded(data[: stop.taken]))
+    text = data.decode(errors="replace")
+    if _breaks_utf8(data[: stop.taken + 1]):
+        expected = reader.expected(stop.state, data[: stop.taken])
+        return stop.taken, Cause(reader.source(stop.state), "this is not UTF-8", expected)
+    cause = _narrowing(reader, data, stop)
+    if cause is not None and reader.is_json and offset + 1 < len(decoded(data)):
+        # Naming an option would mislead, if the rest is wrong under every option.
+        later, other = explain_schema.first_fault(reader, decoded(data))
+        if later < len(decoded(data).rstrip()):
+            cause = other._replace(expected=cause.expected)
+    elif cause is None and reader.is_json:
+        cause = explain_schema.cause_at(reader, text[: offset + 1], offset)
+        cause = cause or _spelling(reader, text, offset)
+    return stop.taken, cause or _in_grammar(reader, text, offset)
+
+
+def _breaks_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        return error.reason != "unexpected end of data"
+    return False
+
+
+def _narrowing(reader: Reader, data: bytes, stop: Stop) -> Cause | None:
+    """The option that stops a text where a wider constraint would go on."""
+    if stop.taken == len(data):
+        return None
+    if reader.is_json:
+        return explain_schema.option_at(reader, data[: stop.taken + 1])
+    wider = _wider(reader.constraint)
+    if wider is None or not wider.takes(data[: stop.taken + 1]):
+        return None
+    narrowing = next(one for one in reader.constraint.narrowings() if one.option)
+    expected = reader.expected(stop.state, data[: stop.taken])
+    return Cause(narrowing.where, narrowing.what, expected, narrowing.option)
+
+
+def _spelling(reader: Reader, text: str, offset: int) -> Cause:
+    """A valid text that no option lets through."""
+    if reader.is_json:
+        return explain_schema.spelling_at(reader, text, offset)
+    cause = _in_grammar(reader, text, offset)
+    for narrowing in reader.constraint.narrowings():
+        if not narrowing.option:
+            return Cause(narrowing.where, narrowing.what, cause.expected)
+    return cause
+
+
+@lru_cache(maxsize=16)
+def _wider(constraint: Any) -> Reader | None:
+    """The same Lark grammar with no bound on ignored whitespace."""
+    if constraint.kind != "lark" or not any(one.option for one in constraint.narrowings()):
+        return None
+    arguments = (constraint.text, constraint.start, constraint.import_paths, 10**9)
+    return Reader(type(constraint)(*arguments))
+
+
+def _in_grammar(reader: Reader, text: str, offset: int) -> Cause:
+    before = encoded(text[:offset])
+    state = reader.read(before).state
+    expected, source = reader.expected(state, before), reader.source(state)
+    if source is None and offset:  # nothing is left, so blame the part that ended the text
+        source = reader.source(reader.read(encoded(text[: offset - 1])).state)
+    names = [stack[-1].rule.name for thread in reader.leading(state) if (stack := calls(thread))]
+    names = list(dict.fromkeys(names))
+    if offset == len(text):
+        reason = "the text stops early" + (f", in {listed(names, 3)}" if names else "")
+    elif not reader.threads(state):
+        reason = f"the text is complete before {quoted(text[offset])}"
+    elif reader.constraint.kind == "choice":
+        reason = f"no option starts with {quoted(text[: offset + 1][-39:])}"
+    else:
+        parts = names or [_excerpt(reader.constraint, source)]
+        reason = f"{quoted(text[offset])} does not fit {listed(parts, 3)}"
+    return Cause(source or reader.constraint.grammar.source or "1:1", reason, expected)
+
+
+def _excerpt(constraint: Constraint, source: Any) -> str:
+    if isinstance(source, Span):
+        return quoted(constraint.text[source.start : source.end])
+    return "the constraint"

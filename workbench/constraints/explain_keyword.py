@@ -1,0 +1,142 @@
+"""Which keyword of a schema kills a character.
+
+The engine knows the character but not the keyword, as schemas are merged before they are compiled.
+The judge knows every keyword that a value breaks, but not when. This module joins the two.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any
+
+from workbench.constraints.json_prefix import Path, scan
+from workbench.constraints.wording import listed, quoted, shortened
+
+# These can still be met while a value is open.
+_AT_THE_CLOSE = {"required", "dependentRequired", "dependencies", "minProperties"}
+_AT_THE_CLOSE |= {"minItems", "contains", "minContains", "minLength"}
+# Where several hold against one prefix, the earlier are the surer causes.
+_SURE = ["type", "maxLength", "maxItems", "maxProperties", "const", "enum", "maximum"]
+_NOT_A_VALUE = (ValueError, RecursionError)
+
+
+def blamed(schema: Any, text: str, offset: int) -> tuple[str, str] | None:
+    """The pointer to the keyword, and the reason in words.
+
+    If the whole of `text` is JSON, the keyword is one that the judge reports for it.
+    """
+    try:
+        death = _Death(schema, text, offset)
+    except _NOT_A_VALUE:
+        return None
+    try:
+        value = schema.loads(text)
+    except _NOT_A_VALUE:
+        return death.best(filter(death.can_cause, death.errors)) if death.letter else None
+    return death.best(death.leaves(schema.errors(value)))
+
+
+class _Death:
+    """The text up to and with its dead character, closed into a value that can be judged."""
+
+    def __init__(self, schema: Any, text: str, offset: int) -> None:
+        self.schema, self.letter = schema, text[offset : offset + 1]
+        here = self.here = scan(text[:offset])
+        after = here.feed(self.letter)
+        self.value = schema.loads(after.closing(text[: offset + 1]))
+        self.path = here.path
+        self.written = here.pending + self.letter * bool(after.pending or here.pending[:1] == '"')
+        self.closed: list[Path] = [here.path] if here.pending and not after.pending else []
+        if len(after.frames) < len(here.frames):
+            self.closed.append(after.latest)
+            self.path = self.path if here.pending else after.latest
+        self.errors = self.leaves(schema.errors(self.value))
+        self._known = {_identity(error) for error in self.errors}
+
+    def leaves(self, errors: Iterable[Any]) -> list[Any]:
+        """Each error, or for a choice that had only one branch left, that branch's errors."""
+        found = []
+        for error in errors:
+            alive = self._alive(error)
+            found += alive[0] if len(alive) == 1 else [error]
+        return found
+
+    def can_cause(self, error: Any) -> bool:
+        """Whether an error may be due to the dead character, and not to how the text was closed."""
+        path = tuple(error.absolute_path)
+        if error.context:
+            return all(any(map(self.can_cause, branch)) for branch in self._alive(error))
+        if error.validator in _AT_THE_CLOSE:
+            return path in self.closed
+        return path == self.path[: len(path)] or error.validator is None
+
+    def best(self, errors: Iterable[Any]) -> tuple[str, str] | None:
+        error = min(errors, key=self._rank, default=None)
+        return None if error is None else (self.schema.pointer(error), self._in_words(error))
+
+    def _alive(self, error: Any) -> list[list[Any]]:
+        by_branch = groupby(error.context, lambda inner: tuple(inner.relative_schema_path)[:1])
+        branches = [self.leaves(errors) for _, errors in by_branch]
+        return [branch for branch in branches if not any(map(self._is_earlier, branch))]
+
+    def _is_earlier(self, error: Any) -> bool:
+        """Whether an error was certain before the dead character."""
+        path = tuple(error.absolute_path)
+        if path == self.path[: len(path)]:
+            begun = len(path) < len(self.path) or not self.here.in_value
+            in_text = self.here.pending[:1] in (
+                '"',
+                "t",
+                "f",
+                "n",
+            ) or error.validator_value not in (
+                "integer",
+                ["integer"],
+            )
+            begun |= bool(self.here.pending) and in_text
+            return begun and error.validator == "type"
+        value, on_last = self.value, True
+        for part in path:
+            keys = list(value) if isinstance(value, dict) else range(len(value or ()))
+            if part not in keys:
+                return False
+            on_last &= part == keys[-1]
+            value = value[part]
+            value = value if isinstance(value, dict | list) else None
+        return not on_last or self.path in self.closed and not self.here.in_key
+
+    def _rank(self, error: Any) -> tuple[bool, bool, int, int]:
+        keyword = error.validator
+        return (
+            not self.can_cause(error),
+            _identity(error) not in self._known,
+            abs(len(self.path) - len(error.absolute_path)),
+            _SURE.index(keyword) if keyword in _SURE else len(_SURE),
+        )
+
+    def _in_words(self, error: Any) -> str:
+        keyword, wanted = error.validator, error.validator_value
+        own = tuple(error.absolute_path) == self.path
+        subject = quoted((self.written if own else "")[-39:] or self.letter or self.written)
+        if keyword == "required" and isinstance(wanted, list):
+            missing = [json.dumps(key) for key in wanted if key not in error.instance]
+            return f"{listed(missing, last='and')} {'is' if len(missing) == 1 else 'are'} required"
+        if keyword is None:
+            return f"{subject} starts what the schema sets to false"
+        if keyword in ("anyOf", "oneOf"):
+            return (
+                f"{subject} fits {'no' if error.context else 'more than one'} branch of {keyword}"
+            )
+        rule = (
+            f'"{keyword}": {shortened(json.dumps(wanted, ensure_ascii=False, default=float), 60)}'
+        )
+        if wanted is False and keyword.endswith("Properties") and self.letter:
+            key = f"no key starts with {subject}" if self.written else "no other key may follow"
+            return f"{key} ({rule})"
+        return f"{subject} {'cannot' if self.letter else 'does not yet'} meet {rule}"
+
+
+def _identity(error: Any) -> tuple[Any, ...]:
+    return tuple(error.absolute_path), tuple(error.absolute_schema_path)

@@ -1,0 +1,151 @@
+"""Why a schema stops a text: a keyword, JSON's syntax, an option, or a spelling."""
+
+from __future__ import annotations
+
+import json
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from workbench.constraints import json_prefix
+from workbench.constraints.cause import Cause
+from workbench.constraints.explain_keyword import blamed
+from workbench.constraints.json_prefix import WHITESPACE, scan
+from workbench.constraints.reader import Reader, decoded, encoded
+from workbench.constraints.wording import quoted
+from workbench.errors import ConstraintError
+
+_WIDEST = {"whitespace": r"[ \t\n\r]*", "key_order": "any"}
+_LONGEST_EXPONENT = 400
+_SPACING = {
+    "flexible": "nothing, a space, or a line break and an indent between JSON tokens",
+    "compact": "no whitespace between JSON tokens",
+    "spaced": "one space after each comma and colon, and no other",
+}
+
+
+def first_fault(reader: Reader, text: str) -> tuple[int, Cause]:
+    """Where a text that is not valid goes wrong, whatever its spacing, key order and spelling."""
+    wide = _widened(reader.constraint, *_WIDEST) or _widened(reader.constraint, "whitespace")
+    reader = wide or reader
+    plain = text.lstrip(WHITESPACE)
+    while True:
+        data = encoded(plain)
+        stop = reader.read(data)
+        offset = len(decoded(data[: stop.taken]))
+        start = offset - len(scan(plain[:offset]).pending)
+        token = json_prefix.token_at(plain, start) or json_prefix.token_at(plain + "0", start)
+        usual = _usual_spelling(token)
+        if usual == token or not reader.takes(encoded(plain[:start] + usual)):
+            break
+        plain = plain[:start] + usual + plain[start + len(token) :]
+    if reader.automaton.accepts(stop.state) and plain[offset:].strip(WHITESPACE):
+        rest = plain[offset:].lstrip(WHITESPACE)
+        plain = plain[:offset] + rest if not scan(plain[: offset + 1]).pending else plain
+    cause = cause_at(reader, plain, offset) or spelling_at(reader, plain, offset)
+    return len(text) - len(plain) + offset, cause
+
+
+def cause_at(reader: Reader, text: str, offset: int) -> Cause | None:
+    """What rules out the character at `offset`, or the text's end there, if it is not valid."""
+    here, letter = scan(text[:offset]), text[offset : offset + 1]
+    source, expected = _position(reader, text[:offset])
+    if here.expect == "nothing" and letter.strip(WHITESPACE):
+        return Cause(source, f"the value is complete before {quoted(letter)}", expected)
+    if here.feed(letter).broken:
+        in_string = here.pending.startswith('"') and letter < " "
+        fault = "needs an escape in a JSON string" if in_string else "is not JSON here"
+        return Cause(source, f"{quoted(letter)} {fault}", expected)
+    if found := blamed(reader.constraint, text, offset):
+        return Cause(*found, expected)
+    if not letter:
+        place = f", in {here.pointer}" if here.path else ""
+        return Cause(source, f"the text stops early{place}", expected)
+    return None
+
+
+def option_at(reader: Reader, data: bytes) -> Cause | None:
+    """The option that rules out the last byte of `data`, if one does."""
+    schema: Any = reader.constraint
+    before, letter = decoded(data[:-1]), chr(data[-1])
+    here = scan(before)
+    if here.feed(letter).broken:
+        return None
+    source, expected = _position(reader, before)
+    whole = reader.automaton.accepts(reader.read(data[:-1]).state)
+    if letter in WHITESPACE and (whole or not before):
+        reason = "no whitespace is generated outside the value"
+        return Cause(source, reason, expected, "whitespace")
+    spacing = _SPACING.get(schema.whitespace, "only its matches between JSON tokens")
+    reasons = {
+        "whitespace": f"whitespace={schema.whitespace!r} allows {spacing}",
+        "key_order": "key_order='declared' keeps keys in the order of the schema",
+    }
+    for options in (("whitespace",), ("key_order",), tuple(_WIDEST)):
+        if (wider := _widened(schema, *options)) and wider.takes(data):
+            return Cause(source, reasons[options[-1]], expected, options[-1])
+    return None
+
+
+def spelling_at(reader: Reader, text: str, offset: int) -> Cause:
+    """What stops a text where neither a keyword nor an option does."""
+    here, letter = scan(text[:offset]), text[offset : offset + 1]
+    written = here.pending + letter
+    start = offset - len(here.pending)
+    token = json_prefix.token_at(text, start)
+    usual = _usual_spelling(token)
+    source, expected = _position(reader, text[:offset])
+    notes = [one for one in reader.constraint.narrowings() if one.where.endswith("/format")]
+    own = [one for one in notes if one.where.startswith(f"{source}/")]
+    if here.in_key and token[:1] == '"' and json.loads(token) in _keys(text[:start]):
+        reason = f"the key {token} is repeated"
+    elif usual != token:
+        reason = f"{quoted(token)} is generated only as {quoted(usual)}"
+    elif written[:1] in tuple("-0123456789"):
+        reason = "a bounded or whole number is generated in plain form, with few digits"
+    elif "\\" in written[-12:]:
+        reason = "this escape is not generated here"
+    elif own:
+        source, reason = own[0].where, own[0].what
+    else:
+        reason = f"nothing that the schema generates goes on with {quoted(written[-39:])}"
+    return Cause(source, reason, expected)
+
+
+def _keys(text: str) -> list[str]:
+    """The keys of the object in which a text stops just before a key."""
+    here = scan(text)
+    value = json.loads(here.closing(text), parse_int=str)
+    for part in here.path:
+        value = value[part]
+    return list(value) if here.expect == "key" else []
+
+
+def _position(reader: Reader, before: str) -> tuple[Any, str]:
+    data = encoded(before)
+    state = reader.read(data).state
+    sources = [
+        next(filter(None, (thread.source, *reversed(thread.sources))), "")
+        for thread in reader.leading(state)
+    ]
+    return min(sources, key=len, default=""), reader.expected(state, data)
+
+
+@lru_cache(maxsize=32)
+def _widened(schema: Any, *options: str) -> Reader | None:
+    try:
+        return Reader(schema.with_options(**{name: _WIDEST[name] for name in options}))
+    except ConstraintError:
+        return None
+
+
+def _usual_spelling(token: str) -> str:
+    if token.startswith('"'):
+        return json.dumps(json.loads(token), ensure_ascii=False) if "\\" in token else token
+    if not token[-1:].isdigit() or len(token.lower().partition("e")[2]) > 5:
+        return token
+    number = Decimal(token)
+    if abs(number.adjusted()) > _LONGEST_EXPONENT:
+        return token
+    digits = f"{number:f}" if number else "0"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits

@@ -1,0 +1,199 @@
+"""Follows texts through a constraint slowly enough to say where in it they stand."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.constraints import json_prefix, wording
+from workbench.constraints.base import Constraint
+from workbench.engine import endings
+from workbench.engine.automaton import Automaton, followed_by
+from workbench.engine.kernels import layout as L
+from workbench.engine.position import Thread, threads
+from workbench.grammar import charset
+from workbench.grammar.nodes import EPSILON, Choice, Node, Repeat, Rule, Seq, Source
+
+IGNORED = "%ignore"
+
+_STRIDE = 32  # bytes between the states that are remembered
+_NO_TAIL = Choice((EPSILON,))
+
+
+class Call(str):
+    """One place where a rule is used. It stands as the source of that call."""
+
+    rule: Rule
+    repeats: bool  # whether another text of the rule may follow directly
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+
+class Stop(NamedTuple):
+    """The last live state along some bytes, and how many led to it."""
+
+    state: int
+    taken: int
+
+
+class Reader:
+    """It remembers its last text, so that one which starts alike costs only the difference."""
+
+    def __init__(self, constraint: Constraint) -> None:
+        self.constraint = constraint
+        self.is_json = constraint.kind == "json_schema"
+        self.has_rules = constraint.kind in ("lark", "gbnf")
+        grammar = constraint.grammar
+        self.automaton = Automaton(_with_calls(grammar) if self.has_rules else grammar)
+        self.threads = lru_cache(maxsize=4096)(lambda state: threads(self.automaton, state))
+        self._last = (b"", [self.automaton.start])
+
+    def read(self, data: bytes) -> Stop:
+        last, states = self._last
+        size = min(len(last), len(data))
+        differ = np.frombuffer(last, np.uint8, size) != np.frombuffer(data, np.uint8, size)
+        states = states[: (int(differ.argmax()) if differ.any() else size) // _STRIDE + 1]
+        while True:
+            at = (len(states) - 1) * _STRIDE
+            piece = data[at : at + _STRIDE]
+            state, taken = self.automaton.feed(states[-1], piece, followed_by(b"", data, at))
+            if taken < _STRIDE:
+                self._last = (data, states)
+                return Stop(state, at + taken)
+            states.append(state)
+
+    def takes(self, data: bytes) -> bool:
+        return self.read(data).taken == len(data)
+
+    def leading(self, state: int) -> list[Thread]:
+        """A state's threads, less those that only skip whitespace, if any others are left."""
+        every = self.threads(state)
+        return [thread for thread in every if not self._skips(thread)] or every
+
+    def source(self, state: int) -> Source:
+        """The part of the constraint that stands at a state; None once it is used up."""
+        return next((thread.source for thread in self.leading(state) if thread.source), None)
+
+    def open_rules(self, state: int) -> list[Rule]:
+        """The rules that every way to go on lies in, outermost first."""
+        stacks = [calls(thread) for thread in self.leading(state)]
+        levels = zip(*stacks, strict=False)
+        shared = []
+        for level in levels:
+            if any(call.rule is not level[0].rule for call in level):
+                break
+            shared.append(level[0].rule)
+        return shared
+
+    def where(self, data: bytes) -> list[str]:
+        """The JSON path after `data`, or the names of the open rules."""
+        if self.is_json:
+            return [str(part) for part in json_prefix.scan(decoded(data)).path]
+        return [rule.name for rule in self.open_rules(self.read(data).state)]
+
+    def expected(self, state: int, before: bytes) -> str:
+        """What may follow, in words."""
+        automaton, every = self.automaton, self.threads(state)
+        live = automaton.live_bytes(state)
+        if any(thread.unfinished for thread in every):
+            if live[0] >= 0x80:
+                return "the rest of a character"
+            return wording.listed(wording.class_in_words(charset.of(live.decode())))
+        options = self._options(self.leading(state), live)
+        certain = decoded(endings.forced(automaton, state, before)[0])
+        if certain and len(options) == 1 and options[0].startswith("‘"):
+            options = [max(options[0], wording.quoted(certain), key=len)]
+        return wording.listed(options + ["the end of the text"] * automaton.accepts(state))
+
+    def without_indent(self, state: int) -> tuple[object, int]:
+        """A state apart from how much of a bounded run of whitespace it has used, and that much."""
+        rows, used = self.automaton.rows(int(state)), 0
+        if self.automaton.live_bytes(state)[:1].isspace():
+            own = [row for row in rows if not row[L.PART] & L.VETO]
+            for row, thread in zip(own, self.threads(int(state)), strict=True):
+                if thread.counter and self._skips(thread):
+                    used, row[L.REG] = max(used, thread.counter), 0
+        return (self.automaton.accepts(state), *map(tuple, rows)), used
+
+    def _options(self, leading: list[Thread], live: bytes) -> list[str]:
+        words: dict[str, None] = {}
+        classes = []
+        for thread in leading:
+            if thread.rest and (spelled(thread, thread.rest).encode()[0] in live):
+                words[wording.quoted(spelled(thread, thread.rest))] = None
+            elif not thread.rest:
+                classes.append(thread.chars)
+        members = charset.union(*classes)
+        return (wording.class_in_words(members) if members else []) + sorted(words)
+
+    def _skips(self, thread: Thread) -> bool:
+        if not self.is_json:
+            return any(call.rule.name == IGNORED for call in calls(thread))
+        blank = not charset.difference(thread.chars, wording.BLANKS)
+        return blank and not thread.escaped and not thread.rest.strip()
+
+
+@lru_cache(maxsize=16)
+def reader_of(constraint: Constraint) -> Reader:
+    return Reader(constraint)
+
+
+def calls(thread: Thread) -> tuple[Call, ...]:
+    return tuple(source for source in thread.sources if isinstance(source, Call))
+
+
+def spelled(thread: Thread, text: str) -> str:
+    """Characters as they are written at a thread."""
+    return json.dumps(text, ensure_ascii=False)[1:-1] if thread.escaped else text
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def decoded(data: bytes) -> str:
+    """The whole characters of a live prefix."""
+    return data.decode(errors="ignore")
+
+
+def _with_calls(root: Node) -> Node:
+    """A copy of a grammar in which each use of a rule is marked, and none is a tail call.
+
+    The engine forgets a rule once its last part begins, but people do not.
+    """
+    copies: dict[Rule, Rule] = {}
+    queue: list[Rule] = []
+    plain: set[Node] = set()
+
+    def copied(node: Node, repeats: bool = False) -> Node:
+        if isinstance(node, Rule):
+            if node not in copies:
+                copies[node] = node if node.shared else dataclasses.replace(node)
+                queue.extend([copies[node]] * (not node.shared))
+            call = Call(node.name)
+            call.rule, call.repeats = node, repeats
+            return Seq((copies[node], _NO_TAIL), call)
+        if node in plain or not isinstance(node, Seq | Choice | Repeat):
+            return node
+        if isinstance(node, Repeat):
+            body = copied(node.body, repeats or node.most != 1)
+            if body is not node.body:
+                return dataclasses.replace(node, body=body)
+        else:
+            old = list(node.parts if isinstance(node, Seq) else node.options)
+            written = sum(not (isinstance(part, Rule) and part.name == IGNORED) for part in old)
+            repeats &= isinstance(node, Choice) or written == 1
+            if (new := [copied(part, repeats) for part in old]) != old:
+                return type(node)(new, node.source)
+        plain.add(node)
+        return node
+
+    start = copied(root)
+    for rule in queue:
+        rule.body = copied(rule.body)
+    return start
