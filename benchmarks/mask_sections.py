@@ -14,7 +14,8 @@ import timeit
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from workbench.analysis.harness.resized import resized_vocabulary
 from workbench.analysis.harness.worker import Failure
 from workbench.backends import registry, spelling
 from workbench.backends.spec import Spec
+from workbench.decoding.scoring import apply_mask
 from workbench.engine.vocabulary import Vocabulary
 from workbench.errors import MissingExtraError
 from workbench.views.compare_text import markdown
@@ -247,6 +249,38 @@ def _with_ratios(run: Run, table: pd.DataFrame) -> pd.DataFrame:
     return table[["native", *run.peers]].assign(**ratios)
 
 
+def apply(run: Run) -> None:
+    """Applying masks to float32 logits, on the CPU"""
+    import torch
+
+    torch.set_num_threads(1)
+    vocabulary, rng = run.vocabulary, np.random.default_rng(run.options.seed)
+    clock = time.thread_time if run.options.cpu_time else time.perf_counter
+    table: dict[str, dict[str, float]] = {}
+    for label, pattern in (("digits", "[0-9]+"), ("words", "[a-z ]+"), ("free text", '[^"]+')):
+        mask = np.zeros(vocabulary.words, np.int32)
+        registry.compile(Spec("regex", pattern).build(), vocabulary).matcher().fill_bitmask(mask)
+        for rows in (1, 64):
+            masks = np.tile(mask, (rows, 1))
+            logits = rng.standard_normal((rows, vocabulary.size), np.float32)
+            tensor = torch.from_numpy(logits)
+            calls = {
+                "ours, NumPy": partial(apply_mask, logits, masks),
+                "ours, torch": partial(apply_mask, tensor, masks),
+            }
+            if "llguidance" in run.peers:
+                in_place = import_module("llguidance.numpy").apply_token_bitmask_inplace
+                calls["llguidance, NumPy"] = partial(in_place, logits, masks)
+            if "xgrammar" in run.peers:
+                in_place = import_module("xgrammar").apply_token_bitmask_inplace
+                calls["xgrammar, torch"] = partial(in_place, tensor, torch.from_numpy(masks))
+            table[f"{label}, batch of {rows}"] = {
+                name: 1e6 * float(np.median(timeit.repeat(call, timer=clock, number=1, repeat=7)))
+                for name, call in calls.items()
+            }
+    show(pd.DataFrame(table).T.rename_axis("µs"))
+
+
 def prepare(run: Run) -> None:
     """Preparing the vocabulary, and importing the package"""
     tokenizer = vocabularies.tokenizer(run.options.tokenizer)
@@ -278,7 +312,8 @@ def scaling(run: Run) -> None:
                         "peak MB": np.nan
                         if row["failure"]
                         else bench.peak_mb(case, row["backend"]),
-                        "failure": row["failure"][:70],
+                        "failure": row["failure"][:70]
+                        or ("" if row["steps"] else "stops in the text"),
                     }
     show(pd.DataFrame.from_dict(rows, orient="index").rename_axis(["case", "size", "backend"]))
 
@@ -308,12 +343,14 @@ def limits(run: Run) -> None:
                 bench.ready()
                 began = time.perf_counter()
                 timed = bench.time(Case(name, spec))["native"]
-                answer = str(timed)[-130:] if isinstance(timed, Failure) else "compiled"
+                answer = "compiled"
+                if isinstance(timed, Failure):
+                    answer = f"{timed.outcome}: {timed.detail.rpartition(': ')[2].split('. ')[0]}"
                 rows[name] = {"seconds": time.perf_counter() - began, "answer": answer}
     show(pd.DataFrame.from_dict(rows, orient="index").rename_axis("case"))
 
 
 SECTIONS: dict[str, Callable[[Run], None]] = {
     section.__name__: section
-    for section in (speed, coverage, grammars, large, batch, prepare, scaling, long, limits)
+    for section in (speed, coverage, grammars, large, batch, apply, prepare, scaling, long, limits)
 }

@@ -62,7 +62,9 @@ class _Cursor(peer.Cursor):
             raise LLGuidanceCompiled.refusal(self.matcher.get_error())
 
     def tolerates(self, token: int) -> bool:
-        return self.matcher.validate_tokens([token]) == 1
+        # The quick check also passes ignored text at either end, which the matcher then fails on.
+        likely = self.matcher.validate_tokens([token]) == 1
+        return likely and self.matcher.deep_copy().consume_token(token)
 
     def complete(self) -> bool:
         return self.matcher.is_accepting()

@@ -27,6 +27,7 @@ Calls = tuple[Callable[[int], object], Callable[[], object]]
 FLEXIBLE = r" |\n[ \t]{0,40}"
 SEPARATORS = {"compact": (",", ":"), "spaced": (", ", ": ")}
 SPACINGS = ("flexible", *SEPARATORS)
+TRY_NATIVE = 'Try backend="native".'
 
 
 class UntranslatedOptionWarning(UserWarning):
@@ -83,7 +84,7 @@ class Peer(ABC):
         # Libraries add a time, a source file or a dump of their state, none of which helps a user.
         reason = re.sub(r"^\[[\d:]+\] \S+ ", "", reason.split("<state>")[0])
         reason = " ".join(reason.split())[:300].rstrip(".")
-        return ConstraintError(f"{cls.name} refused it: {reason}", hint='Try backend="native".')
+        return ConstraintError(f"{cls.name} refused it: {reason}", hint=TRY_NATIVE)
 
     @classmethod
     def untranslated(cls, spec: Spec) -> list[str]:

@@ -29,7 +29,11 @@ class XGrammarCompiled(peer.Peer):
         return notes
 
     def compile(self) -> None:
-        compiler, spec = _compiler(self.vocabulary), self.spec
+        # A compiler of its own, whose cache serves the parts of this constraint and no other.
+        compiler = xgrammar.GrammarCompiler(
+            _tokenizer(self.vocabulary), max_threads=1, enable_dynamic_compilation=True
+        )
+        spec = self.spec
         match spec.kind:
             case "json_schema":
                 separators = peer.SEPARATORS.get(spec.whitespace)
@@ -82,7 +86,7 @@ class _Cursor(peer.Cursor):
 
 
 @per_vocabulary
-def _compiler(vocabulary: Vocabulary) -> xgrammar.GrammarCompiler:
+def _tokenizer(vocabulary: Vocabulary) -> xgrammar.TokenizerInfo:
     # As from TokenizerInfo.from_huggingface, a special token arrives as the text of its name.
     pieces = [
         piece or vocabulary.names.get(token, "").encode()
@@ -90,7 +94,4 @@ def _compiler(vocabulary: Vocabulary) -> xgrammar.GrammarCompiler:
     ]
     for token in vocabulary.end_ids:
         pieces[token] = pieces[token] or b"<end>"
-    info = xgrammar.TokenizerInfo(pieces, stop_token_ids=list(vocabulary.end_ids))
-    return xgrammar.GrammarCompiler(
-        info, max_threads=1, cache_enabled=False, enable_dynamic_compilation=True
-    )
+    return xgrammar.TokenizerInfo(pieces, stop_token_ids=list(vocabulary.end_ids))

@@ -10,7 +10,8 @@ from workbench.engine.endings import shortest_ending
 
 _FREE_TEXT = 60  # so many bytes with one next state make a place where anything can be written
 _TRIES_EACH = 4
-_PLAIN = b"abcdefghijklmnopqrstuvwxyz0123456789"
+_PLAIN = b"abcdefghijklmnopqrstuvwxyz0123456789 "
+_PRINTABLE = bytes(range(32, 127)) + b"\t\n"
 
 # The bytes that lead to one state, in groups, and how often each group is taken.
 _Options = tuple[list[bytes], list[float]]
@@ -51,23 +52,35 @@ def _options(automaton: Automaton, state: int, before: bytes) -> _Options:
     for byte in automaton.live_bytes(state):
         after, _ = automaton.feed(state, bytes([byte]), before)
         by_state.setdefault(after, bytearray()).append(byte)
-    groups = [bytes(group) for group in by_state.values()]
-    free = any(len(group) > _FREE_TEXT for group in groups)
-    # Letters and digits stand for their group, all but once in a while.
-    plain = [bytes(byte for byte in group if byte in _PLAIN) for group in groups]
-    weights = [_weight(group, free) for group in groups]
-    return (
-        [some or group for some, group in zip(plain, groups, strict=True)] + groups,
-        weights + [weight / 20 for weight in weights],
+    groups = {after: _prefer(bytes(group), _PRINTABLE) for after, group in by_state.items()}
+    wide = ((after, group[-1:]) for after, group in groups.items() if len(group) > _FREE_TEXT)
+    loops = (
+        after for after, byte in wide if automaton.feed(after, byte, before + byte)[0] == after
     )
+    free = next(loops, None)
+
+    # A byte that leads elsewhere than it would from the midst of free text spells a word that the
+    # constraint declares, such as a key. A quote ends that word, if nothing more is declared.
+    declared = {
+        group
+        for after, group in groups.items()
+        if free is not None and len(group) == 1 and _weight(group) >= 0.5
+        if automaton.feed(free, group, before + groups[free][-1:])[0] != after
+    }
+    likely = dict.fromkeys(declared - {b'"'} or declared, 400.0)
+    weights = [likely.get(group) or _weight(group) for group in groups.values()]
+    # Letters, digits and the space stand for their group, all but once in a while.
+    plain = [_prefer(group, _PLAIN) for group in groups.values()]
+    return [*plain, *groups.values()], weights + [often / 20 for often in weights]
 
 
-def _weight(group: bytes, free: bool) -> float:
-    if group[0] >= 0x80 or group == b"\\":
+def _prefer(group: bytes, liked: bytes) -> bytes:
+    return bytes(byte for byte in group if byte in liked) or group
+
+
+def _weight(group: bytes) -> float:
+    if group[0] not in _PRINTABLE or group == b"\\":
         return 0.01
     if group.isspace():
         return 0.2
-    if len(group) > 8:
-        return 4
-    # Beside free text, a character with a state of its own spells a declared word, such as a key.
-    return 100 if free and group != b'"' and (group.isalnum() or group in b"_-$@.") else 1
+    return 4 if len(group) > 8 else 0.5 if group in (b"]", b"}") else 1

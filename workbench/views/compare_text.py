@@ -50,7 +50,7 @@ def report(result: Comparison) -> str:
         steps=("steps", "sum"),
         constraint=("constraint", "first"),
         after=("before", lambda texts: repr(texts.iloc[0][-24:])),
-        token=("token", lambda texts: repr(texts.iloc[0])),
+        token=("token", lambda texts: repr(texts.iloc[0][:16])),
     )
     if result.differences.probability.notna().any():
         differences["probability"] = by_cause.probability.max()

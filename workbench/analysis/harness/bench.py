@@ -13,11 +13,13 @@ import numpy as np
 from workbench.analysis.harness import jobs, referee
 from workbench.analysis.harness.worker import Failure, Worker
 from workbench.backends import registry, spelling
+from workbench.backends.peer import TRY_NATIVE
 from workbench.backends.spec import Spec
 from workbench.engine.vocabulary import Vocabulary
 from workbench.errors import MissingExtraError
 
 OUTCOMES = ("pass", "refused", "rejects valid", "accepts invalid", "timeout", "crash")
+_JUDGE_SECONDS = 30  # it rules on hundreds of texts in one call
 
 
 class Instance(NamedTuple):
@@ -70,7 +72,7 @@ class Bench:
             label = f"{name} again" if name in self.workers else name
             self.workers[label] = Worker(partial(jobs.Engine, name, sent), timeout, memory_mb)
         # Apart from the native backend's process, which must meet each constraint unseen.
-        self.referee = Worker(referee.Referee, timeout, memory_mb)
+        self.referee = Worker(referee.Referee, max(timeout, _JUDGE_SECONDS), memory_mb)
         self._turn = 0
 
     def __enter__(self) -> Self:
@@ -83,10 +85,13 @@ class Bench:
         for worker in [*self.workers.values(), self.referee]:
             worker.close()
 
-    def ready(self) -> None:
-        """Start what is not running, and wait, so that no start disturbs a measurement."""
+    def start(self) -> None:
         for worker in self.workers.values():
             worker.start()
+
+    def ready(self) -> None:
+        """Start what is not running, and wait, so that no start disturbs a measurement."""
+        self.start()
         for worker in self.workers.values():
             worker.ready()
 
@@ -126,7 +131,8 @@ class Bench:
         stops: list[int | None] = []
         if failure is None:
             try:
-                stops = self.workers[backend].call(jobs.verdicts, case.spec, texts)
+                call = self.workers[backend].call
+                stops = [call(jobs.stop, case.spec, ids) for ids in texts or [[]]]
             except Failure as met:
                 failure = met
         judged = list(zip(case.instances, stops, strict=False))
@@ -134,7 +140,8 @@ class Bench:
         accepted = [one for one, stop in judged if not one.valid and stop is None]
         outcome, detail, witness = "pass", "" if texts else "compiled; no text was tried", ""
         if failure:
-            outcome, detail = failure.outcome, failure.detail
+            detail = failure.detail.removeprefix(f"{backend} refused it: ")
+            outcome, detail = failure.outcome, detail.removesuffix(f" {TRY_NATIVE}")
         elif accepted:
             one = min(accepted, key=lambda one: len(one.text))
             outcome, detail, witness = "accepts invalid", one.fault, one.text
@@ -157,7 +164,7 @@ class Bench:
         if step == len(ids):
             return "masks the end token"
         before = self.vocabulary.decode(ids[:step]).decode(errors="replace")[-30:]
-        return f"masks {shown(self.vocabulary, ids[step])!r} after {before!r}"
+        return f"masks '{shown(self.vocabulary, ids[step])}' after '{before}'"
 
 
 def shown(vocabulary: Vocabulary, token: int) -> str:

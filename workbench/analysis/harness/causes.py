@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+
+from workbench.backends.spelling import per_vocabulary
 
 if TYPE_CHECKING:
     from workbench.engine.vocabulary import Vocabulary
@@ -45,6 +46,7 @@ def _members(text: bytes) -> Flags:
 
 _SPACE = _members(b" \t\n\r\v\f\x1c\x1d\x1e\x1f")
 _NEEDS_ESCAPE = _members(bytes(range(32)) + b"\\\x7f")
+_ORDINARY = _members(bytes(range(32, 127))) & ~_members(b'"\\')
 _DIGIT = _members(b"0123456789")
 _LETTER = _members(bytes(byte for byte in range(128) if chr(byte).isalpha()))
 
@@ -89,8 +91,15 @@ class Sorter:
         left = offsets < self.lengths[ids]
         groups.append((TOKENIZATION, ids[~left]))
         offsets = np.minimum(offsets, _WIDTH - 1)
-        byte = self.bytes[ids, offsets]
         places = np.zeros(len(ids), int) if place is None else self._places(ids, offsets, place)
+        text = np.ones(len(ids), bool) if place is None else places == _INSIDE
+        odd = ~(_LETTER if place is None else _ORDINARY)[self.bytes[ids]]
+        first_odd = (odd & (np.arange(_WIDTH) >= offsets[:, None])).argmax(axis=1)
+        ordinary_differ = (left & text & (first_odd >= self.lengths[ids])).any()
+        if not ordinary_differ:
+            # A rare word may start no allowed token and still be allowed: the fault comes after it.
+            offsets = np.where(text, np.maximum(offsets, first_odd), offsets)
+        byte = self.bytes[ids, offsets]
 
         def take(cause: str | None, these: Flags) -> None:
             groups.append((cause, ids[these & left]))
@@ -98,9 +107,7 @@ class Sorter:
 
         take(WHITESPACE, _SPACE[byte] & (places == _OUTSIDE))
         take(ESCAPES, places >= _BACKSLASH)
-        text = np.ones(len(ids), bool) if place is None else places == _INSIDE
-        # Where plain letters differ too, the other characters differ for the same reason.
-        if (left & text & _LETTER[byte]).any():
+        if ordinary_differ:  # then the other characters differ for the same reason
             take(None, text & (byte != ord('"')))
         take(ESCAPES, _NEEDS_ESCAPE[byte] & (places == _INSIDE))
         take(UNICODE, byte >= 0x80)
@@ -130,4 +137,4 @@ class Sorter:
         return places
 
 
-sorter = lru_cache(maxsize=2)(Sorter)
+sorter = per_vocabulary(Sorter)

@@ -13,13 +13,15 @@ from workbench.backends.protocol import Matcher
 from workbench.backends.spec import Spec
 
 _MOST_FILLERS = 120
-_MOST_REJOINS = 12
-_REJOIN_WITHIN = 16  # tokens of the original text that a detour may replace
+_MOST_REJOINS = 24
+_REJOIN_WITHIN = 80  # tokens of the original text that a detour may replace
 _CLOSERS = b"\"]})':;"
 _PLAIN = (string.digits + string.ascii_letters + string.punctuation + " \n").encode()
 
 
-def completion(engine: Engine, spec: Spec, ids: Sequence[int], step: int, token: int) -> str | None:
+def completion(
+    engine: Engine, spec: Spec, ids: Sequence[int], step: int, token: int
+) -> bytes | None:
     """A whole text that the backend accepts, which starts with `ids[:step]` and then `token`.
 
     It returns to the rest of `ids` as soon as it can, so that little but `token` is new in it.
@@ -31,15 +33,14 @@ def completion(engine: Engine, spec: Spec, ids: Sequence[int], step: int, token:
     rng, rejoins = random.Random(0), _MOST_REJOINS
     for _ in range(_MOST_FILLERS):
         if matcher.is_accepting():
-            return engine.vocabulary.decode(written).decode(errors="replace")
+            return engine.vocabulary.decode(written)
         mask = engine.mask(matcher)
         for start in range(step + 1, min(len(ids), step + _REJOIN_WITHIN)):
             if rejoins and has(mask, ids[start]):
                 rejoins -= 1
                 twin = matcher.fork()
                 if follow(twin, ids[start:]) and twin.is_accepting():
-                    whole = engine.vocabulary.decode([*written, *ids[start:]])
-                    return whole.decode(errors="replace")
+                    return engine.vocabulary.decode([*written, *ids[start:]])
         filler = _filler(engine, matcher, rng)
         if not filler or not follow(matcher, filler):
             return None

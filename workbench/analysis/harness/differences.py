@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ class _Ruling(NamedTuple):
 
 
 class Walk:
-    """The backends' masks at some steps of one text. `logits` has a row for each of `steps`."""
+    """The backends' masks at some steps of one text. `logits` gives the model's at a step."""
 
     def __init__(
         self,
@@ -50,7 +51,7 @@ class Walk:
         spec: Spec,
         ids: Sequence[int],
         steps: range,
-        logits: NDArray[np.float32] | None = None,
+        logits: Callable[[int], NDArray[np.float32]] | None = None,
     ) -> None:
         self.bench, self.spec, self.ids, self.steps, self.logits = bench, spec, ids, steps, logits
         self.sorter = causes.sorter(bench.vocabulary)
@@ -65,6 +66,14 @@ class Walk:
 
     def differences(self, one: str, other: str) -> list[Difference]:
         return [*self._extra(one, other), *self._extra(other, one)]
+
+    def judged(self, one: Difference) -> Difference:
+        """With a ruling on its witness, which tells a harmless difference from a harmful one."""
+        if one.cause in (causes.WHITESPACE, causes.ESCAPES, causes.UNICODE):
+            with contextlib.suppress(Failure):
+                ruling = self._rule(one.allowed_by, one.step, one.witness)
+                return replace(one, example=ruling.example, detail=ruling.detail)
+        return one
 
     def _flags(self, words: Words) -> Flags:
         bits = np.unpackbits(words.view(np.uint8), bitorder="little")
@@ -92,7 +101,12 @@ class Walk:
                 groups = self.sorter.split(extra, self._flags(narrow), place)
                 groups += [(causes.TOKENIZATION, respelled)] * bool(len(respelled))
                 known[key] = [
-                    (_Ruling(cause) if cause else self._rule(allows, step, ids), ids)
+                    (
+                        _Ruling(cause)
+                        if cause
+                        else self._rule(allows, step, self._witness(ids, None)),
+                        ids,
+                    )
                     for cause, ids in groups
                 ]
             weights = self._weights(step, wide)
@@ -107,22 +121,25 @@ class Walk:
     def _weights(self, step: int, mask: Words) -> NDArray[np.float64] | None:
         if self.logits is None:
             return None
-        row = self.logits[self.steps.index(step), : self.bench.vocabulary.size].astype(np.float64)
-        row[~self._flags(mask)] = -np.inf
-        weights: NDArray[np.float64] = np.exp(row - row.max())
-        return weights / float(weights.sum())
+        logits, weights = self.logits(step), np.zeros(self.bench.vocabulary.size)
+        allowed = np.flatnonzero(self._flags(mask)[: len(logits)])
+        possible = allowed[logits[allowed] > -np.inf]
+        weights[possible] = np.exp(logits[possible] - logits[possible].max(initial=-np.inf))
+        return weights / float(weights.sum() or 1)
 
     def _witness(self, ids: Ids, weights: NDArray[np.float64] | None) -> int:
         if weights is not None:
             return int(ids[weights[ids].argmax()])
         return int(ids[self.sorter.awkwardness[ids].argmin()])
 
-    def _rule(self, allows: str, step: int, ids: Ids) -> _Ruling:
-        """Finish a text with one of the tokens, under the backend that allows it, and judge it."""
-        token, worker = self._witness(ids, None), self.bench.workers[allows]
-        text = worker.call(completion, self.spec, self.ids, step, token)
-        if text is None:
+    def _rule(self, allows: str, step: int, token: int) -> _Ruling:
+        """Finish a text with the token, under the backend that allows it, and judge it."""
+        data = self.bench.workers[allows].call(completion, self.spec, self.ids, step, token)
+        if data is None:
             return _Ruling(causes.UNEXPLAINED, detail="no way to finish the text was found")
+        text = data.decode(errors="backslashreplace")
+        if text.encode() != data:
+            return _Ruling(causes.UNICODE, text, "not UTF-8")
         try:
             fault = self.bench.referee.call(referee.faults, self.spec, [text])[0]
         except Failure as failure:

@@ -12,6 +12,7 @@ from workbench.backends.spec import Spec
 from workbench.constraints.python_types import as_constraint
 from workbench.engine.vocabulary import Vocabulary
 from workbench.errors import WorkbenchError
+from workbench.models.model import Model
 
 SUFFIXES = {".json": "json_schema", ".regex": "regex", ".lark": "lark", ".gbnf": "gbnf"}
 
@@ -107,8 +108,30 @@ def _labelled(one: Any) -> tuple[str, bool | None]:
 
 
 def vocabulary(tokenizer: Any, model: Any = None) -> Vocabulary:
+    if model is not None and not isinstance(model, Model):
+        raise CompareError(f"A {type(model).__name__} is no workbench model. Use wb.load(name).")
     if tokenizer is None and model is None:
         raise CompareError("Give a tokenizer or a model.")
-    if isinstance(tokenizer, Vocabulary):
-        return tokenizer
-    return Vocabulary.from_tokenizer(tokenizer)
+    found = _vocabulary(model if tokenizer is None else tokenizer)
+    if model is None:
+        return found
+    shared = min(found.size, model.vocabulary.size)  # a model may add unused ids
+    if found.tokens[:shared] != model.vocabulary.tokens[:shared]:
+        raise CompareError("The tokenizer is not the model's own. Leave it out.")
+    return model.vocabulary
+
+
+def _vocabulary(source: Any) -> Vocabulary:
+    if isinstance(source, str | PathLike):
+        from transformers import AutoTokenizer
+
+        try:
+            source = AutoTokenizer.from_pretrained(source)
+        except Exception as error:  # the hub and the file readers each have errors of their own
+            cause = str(error).strip().partition("\n")[0].rstrip(".")
+            raise CompareError(
+                f"Cannot load the tokenizer {source}: {cause}. Give a hub name or a folder."
+            ) from error
+    if isinstance(source, Model):
+        return source.vocabulary
+    return source if isinstance(source, Vocabulary) else Vocabulary.from_tokenizer(source)

@@ -55,7 +55,7 @@ class Engine:
                 self.compile(spec)
                 ids = spelling.encode(self.vocabulary, text)
                 timings(self, spec, ids, False)
-                verdicts(self, spec, [ids])
+                stop(self, spec, ids)
 
     def compile(self, spec: Spec) -> Compiled:
         """From the raw schema or text. A peer reads that itself; others need it built."""
@@ -99,10 +99,11 @@ class Timing(NamedTuple):
 def timings(
     engine: Engine, spec: Spec, ids: Sequence[int], cpu_time: bool, passes: int = 1
 ) -> list[Timing]:
-    """A cold pass from the raw constraint, then warm passes over what it compiled."""
+    """A cold pass from the raw constraint, then, if that took the text, warm passes."""
     clock = time.thread_time_ns if cpu_time else time.perf_counter_ns
     engine.forget()  # freeing the last case is no cost of this one
-    compiled, results = None, []
+    compiled: Any = None
+    results = []
     for _ in range(passes):
         began = clock()
         compiled = compiled or engine.compile(spec)
@@ -110,7 +111,9 @@ def timings(
         fill()
         first_mask = clock() - began
         results.append(Timing(first_mask / 1e3, _steps(advance, fill, ids, clock)))
-        engine.keep(spec, compiled)
+        if results[-1].steps is None:  # a direct call that fails can spoil what was compiled
+            return results
+    engine.keep(spec, compiled)
     return results
 
 
@@ -163,20 +166,15 @@ def untranslated(engine: Engine, spec: Spec) -> list[str]:
     return list(backend.untranslated(spec)) if engine.is_peer else []
 
 
-def verdicts(engine: Engine, spec: Spec, texts: Sequence[Sequence[int]]) -> list[int | None]:
-    """For each text, the first step whose mask stops it, or None if it can be written and ended."""
-    compiled, words = engine.compiled(spec), engine.words
-
-    def stop(ids: Sequence[int]) -> int | None:
-        matcher = compiled.matcher()
-        for step, token in enumerate([*ids, *engine.vocabulary.end_ids[:1]]):
-            matcher.fill_bitmask(words)
-            if not has(words, token):
-                return step
-            matcher.advance(token)
-        return None if matcher.is_accepting() else len(ids)
-
-    return [stop(ids) for ids in texts]
+def stop(engine: Engine, spec: Spec, ids: Sequence[int]) -> int | None:
+    """The first step whose mask stops a text, or None if it can be written and ended."""
+    matcher, words = engine.compiled(spec).matcher(), engine.words
+    for step, token in enumerate([*ids, *engine.vocabulary.end_ids[:1]]):
+        matcher.fill_bitmask(words)
+        if not has(words, token):
+            return step
+        matcher.advance(token)
+    return None if matcher.is_accepting() else len(ids)
 
 
 def follow(matcher: Matcher, ids: Sequence[int]) -> bool:

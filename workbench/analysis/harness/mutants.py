@@ -30,8 +30,8 @@ def of_value(value: Any, bounds: list[float], rng: random.Random) -> Iterator[An
         yield not value
     elif isinstance(value, int | float):
         numbers = [value + 1, value - 1, 0, -1, 0.5, *near]
-        # Exponents and a trailing .0 are spellings, which an engine is free to leave out.
-        yield from (int(n) if n == int(n) else n for n in numbers if "e" not in repr(n))
+        # A trailing .0 is a spelling, which an engine is free to leave out.
+        yield from (int(n) if n == int(n) else n for n in numbers if abs(n) < 1e16)
     elif isinstance(value, str):
         yield from ("", value + rng.choice(_CHARACTERS), "!" + value, value + '"')
         yield from rng.sample(list(of_text(value, rng)), 4)

@@ -1,11 +1,16 @@
-"""What runs in the judge's child process: rulings by jsonschema, `re` or lark, and texts to try."""
+"""What runs in the judge's child process: rulings by jsonschema, `re` or lark, and texts to try.
+
+The parent imports this module only to name its functions, so what is slow to import waits for them.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import json
 import pickle
 import random
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -13,9 +18,10 @@ from workbench.analysis.harness import mutants
 from workbench.backends.peer import SEPARATORS, SPACINGS
 from workbench.backends.spec import Spec
 from workbench.constraints.base import Constraint
-from workbench.constraints.sample import samples
+from workbench.errors import ConstraintError
 
 NOT_JSON = "not JSON"
+_KEYS = re.compile(r'("[^"]*"):')
 _MOST_JUDGED = 400  # changed texts for one constraint
 
 
@@ -31,8 +37,23 @@ class Referee:
 
 
 def _judge(spec: Spec) -> Callable[[str], str]:
-    constraint = spec.build()
-    return lambda text: "" if constraint.matches(text) else "no match"
+    if spec.kind != "json_schema":
+        constraint = spec.build()
+        return lambda text: "" if constraint.matches(text) else "no match"
+    from workbench.constraints.schema.judge import Judge, loads
+
+    # Not through the constraint, which does not exist if our engine refuses the schema.
+    judge = Judge(spec.source, spec.options.get("draft"), spec.options.get("documents"))
+
+    def fault(text: str) -> str:
+        try:
+            value = loads(text)
+        except (ValueError, ArithmeticError):
+            return NOT_JSON
+        broken = sorted({judge.pointer(error) for error in judge.errors(value)})
+        return "breaks " + ", ".join(broken[:3]) if broken else ""
+
+    return fault
 
 
 def faults(referee: Referee, spec: Spec, texts: Sequence[str]) -> list[str]:
@@ -40,13 +61,24 @@ def faults(referee: Referee, spec: Spec, texts: Sequence[str]) -> list[str]:
 
 
 def instances(referee: Referee, spec: Spec, n: int, seed: int) -> list[tuple[str, str]]:
-    """About `n` valid texts and `2 * n` nearly valid ones, each with its fault."""
+    """Up to `2 * n` valid texts, and nearly valid ones, each with its fault."""
+    from workbench.constraints.sample import samples
+
     judge, rng = referee.judge(spec), random.Random(seed)
-    drawn = sorted(samples(_generable(spec), 3 * n, seed), key=len, reverse=True)
+    drawn = samples(_generable(spec), 6 * n, seed)
     if spec.kind == "json_schema" and spec.whitespace in SPACINGS:
-        drawn = list(dict.fromkeys(_respaced(text, spec) for text in drawn))
+        drawn = list(dict.fromkeys(_respaced(drawn, spec))) or drawn
+    source = json.dumps(spec.source, ensure_ascii=False) if spec.kind == "json_schema" else None
+
+    def oddness(text: str) -> tuple[object, ...]:
+        undeclared = source and any(key not in source for key in _KEYS.findall(text))
+        return not text.isascii(), "\\" in text, text != text.strip(), undeclared, -len(text)
+
+    # The first is the one that is timed, so it should be long, and one that every backend takes.
+    drawn.sort(key=oddness)
     ruled = {text: judge(text) for text in drawn}
-    valid = [text for text in drawn if not ruled[text]][:n]
+    valid = [text for text in drawn if not ruled[text]]
+    valid = valid[: n - 1] + valid[n - 1 :][-1:] if n > 1 else valid[:1]  # and the oddest
     changed = list(dict.fromkeys(text for one in valid for text in _changed(one, spec, rng)))
     for text in rng.sample(changed, min(len(changed), _MOST_JUDGED)):
         if text not in ruled:
@@ -61,28 +93,47 @@ def instances(referee: Referee, spec: Spec, n: int, seed: int) -> list[tuple[str
     # Every fault gets a text before any gets a second.
     ranked = [(rank, text) for same in by_fault.values() for rank, text in enumerate(same)]
     invalid = [text for _, text in sorted(ranked, key=lambda pair: pair[0])]
-    return [(text, ruled[text]) for text in valid + invalid[: max(2 * n, 3 * len(by_fault))]]
+    wanted = min(max(2 * n, 3 * len(by_fault)), 12 * n)
+    return [(text, ruled[text]) for text in valid + invalid[:wanted]]
 
 
 def _generable(spec: Spec) -> Constraint:
-    return spec.build()
+    """The constraint, less any keywords that our engine refuses. The judge still holds to them."""
+    spec = copy.deepcopy(spec)
+    while True:
+        try:
+            return spec.build()
+        except ConstraintError as error:
+            *path, keyword = (
+                part.replace("~1", "/").replace("~0", "~") for part in error.where.split("/")
+            )
+            try:
+                holder = spec.source
+                for part in path[1:]:
+                    holder = holder[int(part) if isinstance(holder, list) else part]
+                del holder[keyword]
+            except (LookupError, TypeError, ValueError):
+                raise error from None
 
 
 def _changed(text: str, spec: Spec, rng: random.Random) -> Iterator[str]:
     if spec.kind != "json_schema":
         yield from mutants.of_text(text, rng)
         return
-    for value in mutants.of_value(json.loads(text), mutants.bounds_in(spec.source), rng):
+    for value in mutants.of_value(_without_exponents(text), mutants.bounds_in(spec.source), rng):
         with contextlib.suppress(ValueError):
             yield _dumps(value, spec)
 
 
-def _respaced(text: str, spec: Spec) -> str:
-    """The spelling of `json.dumps`, so that no backend fails on a rare escape or spacing alone."""
-    try:
-        return _dumps(json.loads(text), spec)
-    except ValueError:
-        return text
+def _respaced(texts: list[str], spec: Spec) -> Iterator[str]:
+    """As `json.dumps` spells them, so that no backend fails on a rare spelling alone."""
+    for text in texts:
+        with contextlib.suppress(ValueError):
+            yield _dumps(_without_exponents(text), spec)
+
+
+def _without_exponents(text: str) -> Any:
+    return json.loads(text, parse_float=lambda number: float(number.lower().partition("e")[0]))
 
 
 def _dumps(value: Any, spec: Spec) -> str:

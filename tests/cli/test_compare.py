@@ -1,0 +1,63 @@
+import json
+
+import pandas as pd
+import pytest
+
+from workbench.analysis.harness.inputs import specs
+from workbench.backends.spec import Spec
+from workbench.cli import main
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def test_files_with_a_bom_or_crlf_read_as_clean_ones(tmp_path):
+    (tmp_path / "deep").mkdir()
+    clean = {"a.json": '{\n"const": "é"\n}\n', "deep/b.regex": "a+ \n", "c.lark": 'start: "x"\n'}
+    for name, text in clean.items():
+        (tmp_path / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / "notes.txt").write_text("no constraint")
+    assert specs(tmp_path) == {
+        "a.json": Spec("json_schema", {"const": "é"}),
+        "c.lark": Spec("lark", 'start: "x"\n'),
+        "deep/b.regex": Spec("regex", "a+ "),
+    }
+    assert list(specs([tmp_path / "a.json"] * 3)) == ["a.json", "a.json (2)", "a.json (3)"]
+
+
+def test_a_folder_gives_a_page_and_tables(tmp_path, capsys):
+    pytest.importorskip("llguidance")
+    folder, out = tmp_path / "schemas", tmp_path / "new" / "out"
+    folder.mkdir()
+    doubled = {"type": "string", "pattern": r"^(a+)\1$"}
+    doubled = {"type": "object", "properties": {MARKUP: doubled}, "required": [MARKUP]}
+    (folder / "=sum.json").write_text(json.dumps({"enum": ["a", "b"]}))
+    (folder / "doubled.json").write_text(json.dumps(doubled))
+    options = ["--tokenizer", SMALL, "--backends", "native", "llguidance", "--out", str(out)]
+    assert not main(["compare", str(folder), *options])
+    assert "back-reference" in capsys.readouterr().out
+    coverage, texts = (pd.read_csv(out / f"{name}.csv") for name in ("coverage", "instances"))
+    assert coverage.outcome.tolist() == ["pass", "pass", "refused", "refused"]
+    assert coverage.constraint[0] == "'=sum.json"
+    # The schema that our engine refuses still got texts, and a judge.
+    assert f"breaks #/properties/{MARKUP}/pattern" in set(texts.fault)
+    page = (out / "index.html").read_text("utf-8")
+    assert "&lt;img src" in page
+    assert not any(markup in page for markup in ("<img", "<script", "<link"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("broken.json", b'{"type": }', "line 1 column 10"),
+        ("latin.lark", b'start: "\xe9"', "latin.lark"),
+        ("schema.txt", b"{}", "must end in one of .json"),
+        ("absent.json", None, "no file or folder"),
+    ],
+)
+def test_a_bad_file_gets_one_line(tmp_path, capsys, name, content, message):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    assert main(["compare", str(tmp_path / name)]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line

@@ -1,0 +1,229 @@
+"""Cost, coverage and mask differences of every backend, on a user's own constraints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis.comparison import Comparison
+from workbench.analysis.harness import causes, inputs, jobs, referee
+from workbench.analysis.harness.bench import OUTCOMES, Bench, Case, figures, shown
+from workbench.analysis.harness.differences import Difference, Walk
+from workbench.analysis.harness.inputs import CompareError
+from workbench.analysis.harness.ratios import head_to_head
+from workbench.analysis.harness.worker import Failure
+from workbench.backends.spec import Spec
+from workbench.decoding.errors import GenerationError
+from workbench.errors import MatcherError
+from workbench.runtimes.prompts import prepare
+
+_TEXTS_WALKED = 2
+_STEPS_WALKED = 400
+_ANSWER_TOKENS = 128
+_COLUMNS = {
+    "cost": "constraint backend cache first_mask_us step_mean_us step_median_us step_p99_us "
+    "step_max_us document_us steps peak_mb",
+    "coverage": "constraint backend outcome valid rejected invalid accepted detail witness",
+    "differences": "constraint backend cause allowed_by masked_by steps tokens probability before "
+    "token detail example",
+    "instances": "constraint text valid fault tokens",
+}
+
+
+def compare(
+    constraints: Any,
+    tokenizer: Any = None,
+    *,
+    instances: Any = None,
+    backends: Sequence[str] | None = None,
+    model: Any = None,
+    prompt: str = "",
+    differences: bool = True,
+    samples: int = 4,
+    seed: int = 0,
+    timeout: float = 20,
+    memory_mb: float = 4000,
+    progress: Callable[[str], object] | None = None,
+) -> Comparison:
+    """Run every installed backend on each constraint, in child processes.
+
+    `constraints` is one constraint or Python type, a list, a dict by name, or the path of a file or
+    folder. `tokenizer` is a tokenizer, its name, a `Vocabulary` or a model. `instances` gives texts
+    to try, as a list or as a dict of lists by name; without them, `samples` valid texts and some
+    nearly valid ones are made. With a `model`, the masks are compared along its own answer to
+    `prompt`, and each difference gets its probability. `timeout` and `memory_mb` cap each call.
+    `progress` is called with each constraint's name when it is done.
+
+    >>> import workbench as wb
+    >>> digits = wb.Vocabulary([b"0", b"1", b"10", None], end_ids=[3])
+    >>> result = wb.compare(wb.regex("10+"), digits, backends=["native"])
+    >>> result.coverage.outcome.tolist()
+    ['pass']
+    """
+    if not (timeout > 0 and memory_mb > 0 and samples > 0):
+        raise CompareError("timeout, memory_mb and samples must be above 0.")
+    if model is not None and not prompt:
+        raise CompareError("A model's probabilities depend on what it is asked. Give a prompt.")
+    specs = inputs.specs(constraints)
+    given = inputs.texts(instances, specs)
+    vocabulary = inputs.vocabulary(tokenizer, model)
+    with Bench(vocabulary, backends, timeout=timeout, memory_mb=memory_mb) as bench:
+        if not bench.workers:
+            raise CompareError(" ".join(bench.missing.values()) or "Name at least one backend.")
+        tally = _Tally(bench, model, prompt)
+        bench.start()
+        for name, spec in specs.items():
+            case = tally.case(name, spec, given.get(name), samples, seed)
+            working = tally.measure(case)
+            if differences:
+                tally.contrast(case, working, made=name not in given)
+            if progress:
+                progress(name)
+        return tally.result()
+
+
+class _Tally:
+    def __init__(self, bench: Bench, model: Any, prompt: str) -> None:
+        self.bench, self.model, self.prompt = bench, model, prompt
+        self.prepared = model and prepare(model.runtime, prompt, True)
+        self.rows: dict[str, list[dict[str, Any]]] = {table: [] for table in _COLUMNS}
+        self.timings: list[Mapping[str, list[jobs.Timing] | Failure]] = []
+        self.notes = list(bench.missing.values())
+
+    def case(
+        self, name: str, spec: Spec, given: list[tuple[str, bool | None]] | None, n: int, seed: int
+    ) -> Case:
+        unlabelled = [text for text, label in given or () if label is None]
+        ruled = [
+            (text, "" if label else "labelled invalid")
+            for text, label in given or ()
+            if label is not None
+        ]
+        try:
+            if given is None:
+                ruled = self.bench.referee.call(referee.instances, spec, n, seed)
+            elif unlabelled:
+                faults = self.bench.referee.call(referee.faults, spec, unlabelled)
+                ruled += zip(unlabelled, faults, strict=True)
+        except Failure as failure:
+            self.notes.append(f"{name}: texts could not be made or judged ({failure})")
+        made = []
+        for text, fault in ruled:
+            try:
+                made.append(self.bench.instance(text, not fault, fault))
+            except (MatcherError, UnicodeEncodeError):
+                if given is not None:
+                    self.notes.append(f"{name}: left out {text[:40]!r}, which no tokens spell")
+        self.rows["instances"] += [
+            {"constraint": name, "tokens": len(one.ids)} | one._asdict() for one in made
+        ]
+        return Case(name, spec, made)
+
+    def measure(self, case: Case) -> list[str]:
+        """Add the cost and coverage of a case. Gives the backends that ran it."""
+        timings, working = self.bench.time(case, passes=2), []
+        self.timings.append(timings)
+        for backend, timed in timings.items():
+            failure = timed if isinstance(timed, Failure) else None
+            row = self.bench.cover(case, backend, failure)
+            self.rows["coverage"].append(row)
+            if isinstance(timed, Failure) or row["outcome"] in ("refused", "timeout", "crash"):
+                continue
+            working.append(backend)
+            notes = self.bench.workers[backend].call(jobs.untranslated, case.spec)
+            self.notes += [f"{case.name}, {backend}: {note}" for note in notes]
+            peaks = {"cold": self.bench.peak_mb(case, backend), "warm": np.nan}
+            for timing, (state, peak) in zip(timed, peaks.items(), strict=False):
+                keys = {"constraint": case.name, "backend": backend, "cache": state}
+                self.rows["cost"].append(keys | figures(timing) | {"peak_mb": peak})
+        return working
+
+    def contrast(self, case: Case, working: list[str], made: bool) -> None:
+        """Add how each backend's masks differ from those of the first that ran the case."""
+        if len(working) < 2:
+            return
+        texts = [one.ids for one in case.instances if one.valid][:_TEXTS_WALKED] or [[]]
+        if self.model is not None and made and "native" in working:
+            texts = self._answer(case) or texts
+        walks = [self._walk(case.spec, ids[:_STEPS_WALKED]) for ids in texts]
+        for backend in working[1:]:
+            groups: dict[tuple[str, str], list[tuple[Walk, Difference]]] = {}
+            try:
+                for walk in walks:
+                    for one in walk.differences(working[0], backend):
+                        groups.setdefault((one.cause, one.allowed_by), []).append((walk, one))
+            except Failure as failure:
+                self.notes.append(f"{case.name}, {backend}: masks not all compared ({failure})")
+            for cause, allowed_by in sorted(groups, key=lambda key: causes.CAUSES.index(key[0])):
+                keys = {"constraint": case.name, "backend": backend}
+                self.rows["differences"].append(keys | self._difference(groups[cause, allowed_by]))
+
+    def _answer(self, case: Case) -> list[list[int]]:
+        """The model's own text: its probabilities along a random one would mean little."""
+        try:
+            text = self.model(
+                self.prompt, case.spec.build(), max_tokens=_ANSWER_TOKENS, on_limit="close"
+            )
+        except GenerationError as error:
+            self.notes.append(f"{case.name}: the model gave no answer ({error})")
+            return []
+        return [self.bench.instance(text, True).ids]
+
+    def _walk(self, spec: Spec, ids: list[int]) -> Walk:
+        @cache
+        def logits(step: int) -> Any:
+            return self.model.runtime.logprobs(self.prepared, [ids[:step]])[0]
+
+        return Walk(self.bench, spec, ids, range(len(ids) + 1), self.model and logits)
+
+    def _difference(self, found: list[tuple[Walk, Difference]]) -> dict[str, Any]:
+        vocabulary = self.bench.vocabulary
+        # The witness is the likeliest, or else the earliest.
+        walk, one = max(found, key=lambda pair: np.nan_to_num(pair[1].probability))
+        one = walk.judged(one)
+        return {
+            "cause": one.cause,
+            "allowed_by": one.allowed_by,
+            "masked_by": one.masked_by,
+            "steps": len(found),
+            "tokens": len(np.unique(np.concatenate([each.tokens for _, each in found]))),
+            "probability": one.probability,
+            "before": vocabulary.decode(walk.ids[: one.step]).decode(errors="replace")[-40:],
+            "token": shown(vocabulary, one.witness),
+            "detail": one.detail,
+            "example": one.example,
+        }
+
+    def result(self) -> Comparison:
+        tables = {
+            table: pd.DataFrame(self.rows[table], columns=columns.split())
+            for table, columns in _COLUMNS.items()
+        }
+        return Comparison(
+            summary=self._summary(tables["coverage"], tables["cost"]),
+            **tables,
+            notes=tuple(dict.fromkeys(self.notes)),
+            vocabulary_size=self.bench.vocabulary.size,
+        )
+
+    def _summary(self, coverage: pd.DataFrame, cost: pd.DataFrame) -> pd.DataFrame:
+        rows, first = {}, next(iter(self.bench.workers))
+        for backend in self.bench.workers:
+            outcomes = coverage.outcome[coverage.backend == backend]
+            pair = head_to_head(self.timings, first, backend)
+            own = pair[backend]
+            rows[backend] = {outcome: int((outcomes == outcome).sum()) for outcome in OUTCOMES} | {
+                "timed": pair.attrs["documents"],
+                "first_mask_us": own["first mask, median"],
+                "step_mean_us": own["step, mean"],
+                "step_median_us": own["step, median"],
+                "step_p99_us": own["step, 99th percentile"],
+                "document_us": own["whole document, mean"],
+                "relative": pair["ratio"]["whole document, mean"],
+                "peak_mb": cost.peak_mb[cost.backend == backend].max(),
+            }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("backend")

@@ -1,0 +1,133 @@
+"""Where the backends' masks differ at one step of a text."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.analysis.harness.bench import Bench, shown
+from workbench.analysis.harness.causes import CAUSES
+from workbench.analysis.harness.differences import Difference, Walk
+from workbench.analysis.harness.inputs import CompareError
+from workbench.analysis.harness.worker import Failure
+from workbench.backends.spec import Spec
+from workbench.constraints.python_types import as_constraint
+from workbench.engine.vocabulary import Vocabulary
+
+_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Group:
+    """Tokens that one backend allows and another masks, for one cause."""
+
+    cause: str
+    allowed_by: str
+    masked_by: str
+    count: int
+    tokens: list[tuple[int, str]]  # a few of them, as id and text, with the witness first
+    probability: float | None  # that the model picks one under `allowed_by`
+    example: str  # a whole text that `allowed_by` accepts, if a judge was asked
+    detail: str
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """`dataclasses.asdict` makes this fit for JSON."""
+
+    step: int
+    allowed: dict[str, int]  # the size of each backend's mask
+    absent: dict[str, str]  # why a backend has no mask at this step
+    groups: list[Group]
+
+
+class Disagreements:
+    """Asks every backend about one constraint. Their processes stay until `close`.
+
+    The first question takes seconds, as they start. A backend that failed is not asked again.
+    """
+
+    def __init__(
+        self,
+        constraint: Any,
+        vocabulary: Vocabulary,
+        backends: Sequence[str] | None = None,
+        *,
+        timeout: float = 10,
+        memory_mb: float = 4000,
+    ) -> None:
+        self._spec = Spec.of(as_constraint(constraint))
+        self._bench = Bench(vocabulary, backends, timeout=timeout, memory_mb=memory_mb)
+        self._failed = dict(self._bench.missing)
+        weakref.finalize(self, self._bench.close)
+
+    def close(self) -> None:
+        self._bench.close()
+
+    def at(
+        self, ids: Sequence[int], step: int, logits: NDArray[np.float32] | None = None
+    ) -> Disagreement:
+        """The masks after `ids[:step]`. The model's `logits` there give the probabilities."""
+        bench, ids = self._bench, [int(token) for token in ids]
+        if not 0 <= step <= len(ids):
+            raise CompareError(f"There is no step {step} in a text of {len(ids)} tokens.")
+        given = None if logits is None else lambda _: np.asarray(logits)
+        walk = Walk(bench, self._spec, ids, range(step, step + 1), given)
+        asked = [name for name in bench.workers if name not in self._failed]
+        for name in asked:
+            bench.workers[name].start()
+        allowed: dict[str, int] = {}
+        absent, found = {}, []
+        for name in asked:
+            try:
+                if masks := walk.masks(name):
+                    found += walk.differences(next(iter(allowed)), name) if allowed else []
+                    allowed[name] = len(bench.vocabulary.allowed(masks[0]))
+                else:
+                    absent[name] = "it does not take the text before this step"
+            except Failure as failure:
+                self._failed[name] = str(failure)
+        found.sort(key=lambda one: CAUSES.index(one.cause))
+        return Disagreement(
+            step, allowed, self._failed | absent, [self._group(walk.judged(one)) for one in found]
+        )
+
+    def _group(self, one: Difference) -> Group:
+        some = list(dict.fromkeys([one.witness, *one.tokens[:_SHOWN].tolist()]))[:_SHOWN]
+        tokens = [(token, shown(self._bench.vocabulary, token)) for token in some]
+        probability = None if np.isnan(one.probability) else one.probability
+        return Group(
+            one.cause,
+            one.allowed_by,
+            one.masked_by,
+            len(one.tokens),
+            tokens,
+            probability,
+            one.example,
+            one.detail,
+        )
+
+
+def disagreement(
+    constraint: Any,
+    vocabulary: Vocabulary,
+    ids: Sequence[int],
+    step: int,
+    logits: NDArray[np.float32] | None = None,
+    backends: Sequence[str] | None = None,
+) -> Disagreement:
+    """One question to `Disagreements`, which is quicker for several.
+
+    >>> import workbench as wb
+    >>> digits = wb.Vocabulary([b"0", b"1", b"10", None], end_ids=[3])
+    >>> disagreement(wb.regex("10+"), digits, [1, 0], 0, backends=["native"]).allowed
+    {'native': 2}
+    """
+    with contextlib.closing(Disagreements(constraint, vocabulary, backends)) as backends_asked:
+        return backends_asked.at(ids, step, logits)
