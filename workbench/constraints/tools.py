@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.constraints.base import Constraint
-from workbench.constraints.python_types import as_constraint
+from workbench.constraints.python_types import describe
 from workbench.constraints.schema import json_schema
 from workbench.errors import ConstraintError
 
 Tool = Callable[..., Any] | Mapping[str, Any]
+Reader = Callable[[str], Any]
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,12 @@ def tools(offered: Iterable[Tool], *, most: int = 1, **options: Any) -> Constrai
     ToolCall(name='weather', arguments={'city': 'Oslo'})
     """
     calls: list[dict[str, Any]] = []
-    typed: dict[str, Constraint | None] = {}
+    readers: dict[str, Reader | None] = {}
     for index, tool in enumerate(offered):
-        name, description, arguments = _described(tool, f"tools[{index}]")
-        if name in typed:
+        name, description, schema, reader = _described(tool, f"tools[{index}]")
+        if name in readers:
             raise ConstraintError(f"two tools are named {name}", f"tools[{index}]", "Rename one.")
-        typed[name] = arguments if isinstance(arguments, Constraint) else None
-        schema = json.loads(arguments.text) if isinstance(arguments, Constraint) else arguments
+        readers[name] = reader
         # An $id makes a tool's own "#/$defs/..." references resolve inside the whole.
         own = {"$id": f"urn:tool:{index}"} if '"$ref"' in json.dumps(schema, default=str) else {}
         calls.append(
@@ -58,23 +58,23 @@ def tools(offered: Iterable[Tool], *, most: int = 1, **options: Any) -> Constrai
     whole: dict[str, Any] = {"anyOf": calls}
     if most > 1:
         whole = {"type": "array", "items": whole, "minItems": 1, "maxItems": most}
-    return json_schema(whole, **options).parsed_by(functools.partial(_read, typed))
+    return json_schema(whole, **options).parsed_by(functools.partial(_read, readers))
 
 
-def _described(tool: Tool, where: str) -> tuple[str, str | None, Constraint | dict[str, Any]]:
+def _described(tool: Tool, where: str) -> tuple[str, str | None, dict[str, Any], Reader | None]:
     if callable(tool) and hasattr(tool, "__name__"):
-        return tool.__name__, inspect.getdoc(tool), _signature(tool, where)
+        return tool.__name__, inspect.getdoc(tool), *_signature(tool, where)
     spec = tool.get("function", tool) if isinstance(tool, Mapping) else None
     if isinstance(spec, Mapping) and isinstance(spec.get("name"), str):
         schema = spec.get("parameters", spec.get("input_schema")) or {"additionalProperties": False}
         if isinstance(schema, Mapping):
-            return spec["name"], spec.get("description"), {"type": "object", **schema}
+            return spec["name"], spec.get("description"), {"type": "object", **schema}, None
     raise ConstraintError(
         "this is no tool", where, 'Give a function, or a dict with "name" and "parameters".'
     )
 
 
-def _signature(function: Callable[..., Any], where: str) -> Constraint:
+def _signature(function: Callable[..., Any], where: str) -> tuple[dict[str, Any], Reader]:
     import pydantic
 
     fields: dict[str, Any] = {}
@@ -88,16 +88,16 @@ def _signature(function: Callable[..., Any], where: str) -> Constraint:
             alias = pydantic.Field(alias=name)
             fields[f"p{len(fields)}"] = (typing.Annotated[kind, alias], default)
     try:
-        return as_constraint(pydantic.create_model(function.__name__, **fields))
+        return describe(pydantic.create_model(function.__name__, **fields))
     except pydantic.PydanticUserError as error:
         cause = "a parameter's type has no JSON form"
         raise ConstraintError(cause, where, "Use types that Pydantic can describe.") from error
 
 
-def _read(typed: dict[str, Constraint | None], text: str) -> ToolCall | list[ToolCall]:
+def _read(readers: dict[str, Reader | None], text: str) -> ToolCall | list[ToolCall]:
     def call(name: str, arguments: dict[str, Any]) -> ToolCall:
-        if constraint := typed[name]:
-            parsed = constraint.parse(json.dumps(arguments))
+        if reader := readers[name]:
+            parsed = reader(json.dumps(arguments))
             values = {f.alias: getattr(parsed, key) for key, f in type(parsed).model_fields.items()}
             arguments = {key: values[key] for key in arguments}
         return ToolCall(name, arguments)

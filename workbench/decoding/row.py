@@ -76,7 +76,7 @@ class Row:
             ahead = [token for token, _ in self._queue][: min(room, MOST_WANTED - 1)]
         elif runtime.takes_drafts and self.options.draft:
             guesses, count = self.setup.drafter.draft(
-                self.matcher, self.prompt.tokens, self.tokens, room, rows
+                self.matcher, self.prompt, self.tokens, room, rows
             )
             ahead = [guess.token for guess in guesses[:count]]
         self._fed, self._guesses = deque(ahead), deque(guesses)

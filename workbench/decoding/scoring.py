@@ -59,7 +59,7 @@ def score(
     device, rows = logits.device, xp.arange(len(logits), device=logits.device)
     width = 32 * max(masks.shape[1], -(-logits.shape[1] // 32))
     logits = _padded(xp, logits, width, -np.inf)
-    allowed = unpack(masks, width, logits)
+    allowed = _unpack(masks, width, logits)
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         kept, lost = xp.where(allowed, logits, -np.inf), xp.where(allowed, -np.inf, logits)
         (top, top_logits), (legal, legal_logits) = _top(xp, logits, rows), _top(xp, kept, rows)
@@ -86,7 +86,15 @@ def score(
     return [_read(*row) for row in zip(ids, on_host(numbers), strict=True)]
 
 
-def unpack(masks: NDArray[np.int32], width: int, like: Logits) -> Any:
+def apply_mask(logits: Logits, masks: NDArray[np.int32]) -> Logits:
+    """Rows of NumPy, torch or MLX logits, with -inf wherever their rows of `masks` forbid."""
+    library = type(logits).__module__.partition(".")[0]
+    xp = importlib.import_module("mlx.core" if library == "mlx" else library)
+    allowed = _unpack(masks, logits.shape[1], masks if library == "mlx" else logits)
+    return xp.where(xp.array(allowed) if library == "mlx" else allowed, logits, -np.inf)
+
+
+def _unpack(masks: NDArray[np.int32], width: int, like: Logits) -> Any:
     """Rows of bitmasks as `width` booleans each, beside the array `like`."""
     if isinstance(like, np.ndarray):
         bits = np.unpackbits(masks.view(np.uint8), axis=1, count=width, bitorder="little")

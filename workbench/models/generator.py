@@ -77,7 +77,12 @@ class Generator:
             vocabulary = _naming(vocabulary, (reasoning.start, reasoning.end))
         self.vocabulary = vocabulary.with_ends(end_ids)
         spell = Speller(model.runtime, self.vocabulary)
-        self._setup = Setup(model.runtime, spell, Drafter(spell), processor)
+        self._setup = Setup(
+            model.runtime,
+            spell,
+            Drafter(self.vocabulary, spell, model.runtime.token_cost),
+            processor,
+        )
         self._compiled: dict[tuple[int, Phase], tuple[Constraint | None, Compiled, Any]] = {}
         self._compile(self.constraint, "answer")
         self.unfinished: list[Output | None] | None = None  # the last batch that ended early

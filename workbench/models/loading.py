@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -130,8 +131,10 @@ def _mlx(name: str, cache_tokens: int, options: dict[str, Any]) -> Model:
     weights, tokenizer = _mlx_lm().load(name, **options)
     if dtype:
         weights.set_dtype(getattr(require("mlx.core"), dtype))
-    return from_mlxlm(weights, tokenizer, cache_tokens=cache_tokens)
+    model = from_mlxlm(weights, tokenizer, cache_tokens=cache_tokens)
+    model.runtime.name = name  # mlx-lm keeps only the path of its download
+    return model
 
 
 def _mlx_lm() -> Any:
-    return require("mlx_lm", 'mlx-lm (and on Linux, "mlx[cpu]")')
+    return require("mlx_lm", 'mlx-lm "mlx[cpu]"' if sys.platform == "linux" else "mlx-lm")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from workbench.backends import registry
 from workbench.backends.protocol import Matcher
 from workbench.constraints.python_types import as_constraint
-from workbench.decoding.scoring import unpack
+from workbench.decoding.scoring import apply_mask
 from workbench.engine.vocabulary import Vocabulary
 from workbench.errors import MatcherError
 
@@ -34,29 +33,24 @@ class LogitsProcessor:
         self._matchers.clear()
 
     def __call__(self, input_ids: Any, logits: Any) -> Any:
-        library = type(logits).__module__.partition(".")[0]
-        ids = np.array(
-            input_ids.cpu().numpy() if library == "torch" else input_ids, np.int64, ndmin=2
-        )
+        on_device = hasattr(input_ids, "cpu")
+        ids = np.array(input_ids.cpu().numpy() if on_device else input_ids, np.int64, ndmin=2)
         matchers = self._follow(ids)
         masks = np.zeros((len(ids), self.vocabulary.words), np.int32)
         for matcher, words in zip(matchers, masks, strict=True):
             if matcher:
                 matcher.fill_bitmask(words)
-        allowed = unpack(masks, logits.shape[-1], logits if library == "torch" else masks)
-        over = [row for row, matcher in enumerate(matchers) if matcher is None]
-        for end in self.vocabulary.end_ids:
-            allowed[over, end] = True
-        xp = importlib.import_module("mlx.core" if library == "mlx" else library)
-        allowed = xp.array(allowed) if library == "mlx" else allowed
-        masked = xp.where(allowed.reshape(logits.shape), logits, -np.inf)
-        possible = (masked > -np.inf).reshape(len(ids), -1).any(1).tolist()
+            else:
+                for end in self.vocabulary.end_ids:
+                    words.view(np.uint32)[end // 32] |= 1 << end % 32
+        masked = apply_mask(logits.reshape(len(ids), -1), masks)
+        possible = (masked > -np.inf).any(1).tolist()
         if any(matcher and not ok for matcher, ok in zip(matchers, possible, strict=True)):
             raise MatcherError(
                 "No token is left: all that the constraint allows here were banned already, as "
                 "min_new_tokens, bad_words_ids or no_repeat_ngram_size do. Drop that setting."
             )
-        return masked
+        return masked.reshape(logits.shape)
 
     def _follow(self, ids: NDArray[np.int64]) -> list[Matcher | None]:
         matchers = [self._after(row) for row in ids]

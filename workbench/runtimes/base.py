@@ -56,6 +56,9 @@ class Runtime(ABC):
     has_template = False
     reads_images = False
     takes_drafts = True  # False where the cache cannot give tokens back
+    # What one more token adds to a pass over one token, as a share of it. It is not timed, so
+    # that the same program makes the same passes and rounds the same way every time.
+    token_cost = 0.05
     passes = 0  # forward passes so far
     tokens_run = 0  # and the tokens in them
 

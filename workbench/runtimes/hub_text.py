@@ -11,7 +11,7 @@ from workbench.runtimes.base import Runtime
 
 class HubText(Runtime):
     tokenizer: Any
-    _templates: Any  # the tokenizer, or the processor around it
+    processor: Any  # what holds the chat template: the tokenizer, or the processor around it
 
     def encode(self, text: str, *, specials: bool = False, framed: bool = False) -> list[int]:
         tokens: list[int] = self.tokenizer.encode(
@@ -29,5 +29,5 @@ class HubText(Runtime):
                 else message
                 for message in messages
             ]
-        apply = self._templates.apply_chat_template
+        apply = self.processor.apply_chat_template
         return str(apply(messages, tokenize=False, add_generation_prompt=True))

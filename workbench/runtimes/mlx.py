@@ -23,7 +23,7 @@ class MlxRuntime(HubText, CachedRuntime):
     kind = "mlx"
 
     def __init__(self, weights: Any, tokenizer: Any, cache_tokens: int = CACHE_TOKENS) -> None:
-        self.weights, self.tokenizer, self._templates = weights, tokenizer, tokenizer
+        self.weights, self.tokenizer, self.processor = weights, tokenizer, tokenizer
         self.name = tokenizer.name_or_path or type(weights).__module__
         self.has_template = bool(getattr(tokenizer, "has_chat_template", tokenizer.chat_template))
         settings = getattr(weights, "language_model", weights).args
@@ -34,6 +34,8 @@ class MlxRuntime(HubText, CachedRuntime):
         self.vocabulary = fitted(tokenizer, self._width, ())
         usual = make_prompt_cache(weights)
         self.takes_drafts = {type(layer) for layer in usual} <= {KVCache, RotatingKVCache}
+        if mx.default_device() == mx.cpu:
+            self.token_cost = 0.9
         super().__init__(LANES if self.takes_drafts else 1, cache_tokens)
         self._release()
 

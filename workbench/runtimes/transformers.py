@@ -32,7 +32,7 @@ class TransformersRuntime(HubText, CachedRuntime):
                 f"A {type(weights).__name__} does not generate text. "
                 "Load the weights with a class such as transformers.AutoModelForCausalLM."
             )
-        self.weights, self._templates = weights.eval(), tokenizer
+        self.weights, self.processor = weights.eval(), tokenizer
         self.tokenizer = getattr(tokenizer, "tokenizer", tokenizer)
         self.reads_images = hasattr(tokenizer, "image_processor")
         self.has_template = bool(getattr(tokenizer, "chat_template", None))
@@ -43,6 +43,10 @@ class TransformersRuntime(HubText, CachedRuntime):
         ends += id_list(weights.generation_config.eos_token_id)
         self.vocabulary = fitted(self.tokenizer, config.vocab_size, ends)
         self._arguments = inspect.signature(weights.forward).parameters
+        names = [name for name in ("cache", "past_key_values") if name in self._arguments]
+        if not names:
+            raise ModelError(f"{self.name} keeps no Transformers cache. Use a model that does.")
+        self._cache_argument = names[0]
         self._cache: Any = None
         self._encoded: Any = None
         windows = None if self.reads_images else attention_windows(weights)
@@ -51,7 +55,7 @@ class TransformersRuntime(HubText, CachedRuntime):
             super().__init__(capacity=cache_tokens)
         else:
             super().__init__(lanes=1, pass_tokens=self.context)
-            self.takes_drafts = not (weights._is_stateful or any(self._new_cache().is_linear))
+            self.takes_drafts = not any(self._new_cache().is_linear)
 
     def prompt(self, text: str, tokens: list[int], images: list[Any]) -> Prompt:
         inputs = self._read_images(text, tokens, images) if images else {}
@@ -75,7 +79,7 @@ class TransformersRuntime(HubText, CachedRuntime):
     def _read_images(self, text: str, tokens: list[int], images: list[Any]) -> dict[str, Any]:
         framed = tokens != self.encode(text, specials=True)
         try:
-            inputs = self._templates(
+            inputs = self.processor(
                 text=text, images=images, add_special_tokens=framed, return_tensors="pt"
             )
         except (ValueError, TypeError) as error:
@@ -83,9 +87,16 @@ class TransformersRuntime(HubText, CachedRuntime):
         return {name: value for name, value in inputs.items() if name != "attention_mask"}
 
     def _run(self, pieces: list[Piece], dropped: list[int]) -> Logits:
+        piece = pieces[0]
         with torch.inference_mode():
-            logits = self._pool.run(pieces) if self._pool else self._run_alone(pieces[0])
-        return _handed_over(logits)
+            if self._pool:
+                return _handed_over(self._pool.run(pieces))
+            if piece.start and not self.takes_drafts:
+                # Some recurrent layers read their state only in a pass over a single token.
+                for token in piece.tokens[:-1]:
+                    self._run_alone(piece._replace(tokens=[token]))
+                piece = piece._replace(tokens=piece.tokens[-1:])
+            return _handed_over(self._run_alone(piece))
 
     def _release(self) -> None:
         self._cache = self._encoded = None
@@ -119,7 +130,7 @@ class TransformersRuntime(HubText, CachedRuntime):
             arguments["input_ids"] = tokens
         if "logits_to_keep" in self._arguments:
             arguments["logits_to_keep"] = piece.want
-        arguments["cache" if "cache" in self._arguments else "past_key_values"] = self._cache
+        arguments[self._cache_argument] = self._cache
         logits: torch.Tensor = weights(**arguments, use_cache=True).logits
         return logits[0, -piece.want :]
 

@@ -1,0 +1,28 @@
+import pytest
+
+import workbench as wb
+from workbench.runtimes.gguf import write_gguf
+
+
+@pytest.fixture(scope="session")
+def gguf_file(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("gguf") / "smollm2.gguf"
+    write_gguf(model.runtime.weights, model.runtime.tokenizer, path, "f32")
+    yield path
+    path.unlink()
+
+
+@pytest.fixture(scope="session")
+def llamacpp(gguf_file):
+    return wb.load(gguf_file, n_ctx=256, cache_tokens=256)
+
+
+@pytest.fixture(scope="session")
+def mlx(model):
+    return wb.load(model.name, "mlx", dtype="float32")
+
+
+@pytest.fixture(params=["model", "llamacpp", "mlx"], ids=["transformers", "llamacpp", "mlx"])
+def each(request):
+    """SmolLM2-135M in float32, on each runtime in turn."""
+    return request.getfixturevalue(request.param)
