@@ -18,12 +18,14 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, Literal
 
+import pandas as pd
 import psutil
 from pydantic import BaseModel
 
 import workbench as wb
 from workbench.runtimes.gguf import write_gguf
 from workbench.runtimes.prompts import prepare
+from workbench.views.compare_text import markdown
 
 
 class Person(BaseModel):
@@ -262,9 +264,13 @@ def memory(args: argparse.Namespace) -> Iterator[list[Any]]:
 
 
 def table(header: list[str], rows: Iterator[list[Any]]) -> None:
-    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+    print(
+        markdown(
+            pd.DataFrame([list(map(str, row)) for row in rows], columns=header).set_index(header[0])
+        ),
+        end="\n\n",
+        flush=True,
+    )
 
 
 def main() -> None:

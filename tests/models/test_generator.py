@@ -60,7 +60,7 @@ CASES = {
     ),
     "query": (
         lambda: wb.cfg(QUERY),
-        'Write a query like title:"cats" AND (author:"bob" OR author:"ann")',
+        'Repeat this exactly: title:"cats" AND (author:"bob" OR author:"ann")',
         lambda text: lark.Lark(QUERY, lexer="dynamic_complete").parse(text),
     ),
 }

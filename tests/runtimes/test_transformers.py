@@ -32,8 +32,8 @@ def test_a_vision_model_sees_each_rows_own_image():
     question = "What colour is this?"
     parts = [{"type": "image", "image": blue}, {"type": "text", "text": question}]
     prompts = [[red, question], Chat([{"role": "user", "content": parts}])]
-    outs = model.batch(prompts, wb.choice([" Red.", " Green.", " Blue."]), trace="full")
-    assert outs == [" Red.", " Blue."]
+    outs = model.batch(prompts, wb.regex(" The colour is (red|green|blue)"))
+    assert [out.split()[-1] for out in outs] == ["red", "blue"]
     assert outs[0].trace.prompt == outs[1].trace.prompt
 
 

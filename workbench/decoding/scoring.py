@@ -56,6 +56,9 @@ def score(
 ) -> list[Score]:
     """Choose a token for each row with its uniform draw, unless `given` names one (not -1)."""
     xp: Any = np if isinstance(logits, np.ndarray) else importlib.import_module("torch")
+    if xp is np and len(logits) > 1:  # one row's arrays stay in the CPU's cache, which is quicker
+        each = zip(logits[:, None], masks[:, None], uniforms, given, strict=True)
+        return [score(row, mask, options, [draw], [token])[0] for row, mask, draw, token in each]
     device, rows = logits.device, xp.arange(len(logits), device=logits.device)
     width = 32 * max(masks.shape[1], -(-logits.shape[1] // 32))
     logits = _padded(xp, logits, width, -np.inf)
@@ -90,6 +93,8 @@ def apply_mask(logits: Logits, masks: NDArray[np.int32]) -> Logits:
     """Rows of NumPy, torch or MLX logits, with -inf wherever their rows of `masks` forbid."""
     library = type(logits).__module__.partition(".")[0]
     xp = importlib.import_module("mlx.core" if library == "mlx" else library)
+    if library == "torch" and logits.is_cpu and logits.dtype == xp.float32:  # NumPy is quicker
+        return xp.from_numpy(apply_mask(logits.detach().numpy(), masks))
     allowed = _unpack(masks, logits.shape[1], masks if library == "mlx" else logits)
     return xp.where(xp.array(allowed) if library == "mlx" else allowed, logits, -np.inf)
 
