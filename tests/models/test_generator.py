@@ -136,6 +136,16 @@ def test_free_text_is_cut_as_outlines_cuts_it_only_under_its_name(scripted):
     assert model("", max_new_tokens=3, do_sample=False).closed_early
     with pytest.raises(wb.TruncatedError):
         model("", max_tokens=3)
+    with pytest.raises(wb.TruncatedError):
+        wb.Generator(model).batch([""], [wb.regex("a+")], max_new_tokens=3)
+
+
+@pytest.mark.parametrize("limit", range(1, 8))
+def test_closing_and_a_reasoning_budget_together(scripted, limit):
+    model = scripted(["a", "A", ":", "1", "2", "A:1"], {"a": 1})
+    ask = wb.Generator(model, wb.choice(["1", "2"]), reasoning=wb.Reasoning("A:", budget=2))
+    out = ask("", max_tokens=limit, on_limit="close")
+    assert out == "1" and len(out.trace) <= limit
 
 
 def test_a_stream_gives_the_partial_value(scripted):

@@ -117,6 +117,18 @@ def test_transformers(name, letters):
     check(runtime, plain, rounds=60 if name == "llama" else 12)
 
 
+def test_training_the_weights_empties_the_cache(letters):
+    weights = hf.AutoModelForCausalLM.from_config(TRANSFORMERS["llama"][0]())
+    runtime, tokens = wb.from_transformers(weights, letters).runtime, torch.tensor([[0, 1, 2, 3]])
+    runtime.logprobs(Prompt("", (0, 1, 2, 3)), [[]])
+    weights(tokens, labels=tokens).loss.backward()
+    torch.optim.SGD(weights.parameters(), lr=1).step()
+    expected = weights(tokens).logits[0, -1:].log_softmax(-1).detach()
+    np.testing.assert_allclose(
+        runtime.logprobs(Prompt("", (0, 1, 2, 3)), [[]]), expected, atol=1e-4
+    )
+
+
 @pytest.mark.parametrize("name", MLX)
 def test_mlx(name, letters):
     family, settings = MLX[name]

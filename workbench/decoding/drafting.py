@@ -6,7 +6,7 @@ time and never the result. There are four sources:
 - repeat: what followed the same tokens in the prompt or in an earlier answer;
 - copy: the rest of a word, or of a name, that the prompt has;
 - forced: text that the constraint forces, at once or after a space or an opening quote;
-- close: a familiar token that starts the shortest ending, such as ``",``.
+- close: a token seen lately that ends a JSON value, such as ``",``.
 """
 
 from __future__ import annotations
@@ -30,7 +30,9 @@ MOST = 24  # tokens in a draft
 _LONGEST_MATCH = 4
 _LETTERS = rb"[\w\x80-\xff]"
 _LAST_WORD = re.compile(_LETTERS + rb"+\Z")
-_WORTH_A_WIDE_PASS = 0.5  # right guesses; a pass over one token is a much cheaper product
+_PROSE = re.compile(rb" [a-z]+\Z")  # such a token is mostly a whole word already
+_CLOSER = re.compile(rb'(")?[,}\]][^\w]*')
+_WIDENING = 0.4  # what going from one token to several adds to a pass, besides the tokens
 
 
 class Guess(NamedTuple):
@@ -87,7 +89,7 @@ class Drafter:
             if chance < least or ended:  # after the only ending, nothing is asked of the model
                 break
             chances.append(chance)
-        idle = rows == 1 and sum(chances[1:]) < _WORTH_A_WIDE_PASS
+        idle = rows == 1 and sum(chance - self._cost for chance in chances[1:]) < _WIDENING
         return guesses, 0 if idle else len(chances) - 1
 
     def _chance(self, guess: Guess) -> float:
@@ -111,19 +113,17 @@ class Drafter:
         rest = None if forced else _rest_in(text, written)
         for source, data, prior in (
             ("forced", forced, 0.8),
-            ("copy", rest, 0.75),
+            ("copy", rest, 0.25 if _PROSE.search(written[-32:]) else 0.75),
             ("forced", self._after_gap(native) if native and not forced else b"", 0.5),
         ):
             if data and (tokens := self._spell(data, not written)):
                 yield Guess(tokens[0], source, prior, state)
-        if native and written and not forced and not rest:
-            ending = native.shortest_ending()
-            familiar = [
-                t for t in dict.fromkeys(seen[:-256:-1].tolist()) if self._starts(ending, t)
-            ]
-            if familiar:
-                token = max(familiar, key=lambda token: len(self._bytes([token])))
-                yield Guess(token, "close", 0.15 if rest is None else 0.65, state)
+        if written and not forced and not rest:
+            for token in dict.fromkeys(seen[:-128:-1].tolist()):
+                if closer := _CLOSER.fullmatch(self._bytes([token])):
+                    # Inside a string a bare comma is legal too, so one after a quote goes first.
+                    prior = (0.1 if rest is None else 0.6) + 0.05 * bool(closer[1])
+                    yield Guess(token, "close", prior, state)
 
     def _after_gap(self, matcher: NativeMatcher) -> bytes:
         for gap in (b" ", b'"'):
@@ -133,10 +133,7 @@ class Drafter:
         return b""
 
     def _bytes(self, tokens: Sequence[int]) -> bytes:
-        return b"".join(self._spellings[token] or b"" for token in tokens)
-
-    def _starts(self, data: bytes, token: int) -> bool:
-        return token < len(self._spellings) and data.startswith(self._spellings[token] or b"\xff")
+        return b"".join(self._spellings[t] or b"" for t in tokens if t < len(self._spellings))
 
 
 def _followers(seen: NDArray[np.int32]) -> Iterator[tuple[int, int, int]]:

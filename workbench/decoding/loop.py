@@ -9,6 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from workbench.decoding.errors import GenerationError
 from workbench.decoding.row import Row
 from workbench.decoding.scoring import score
 from workbench.runtimes.base import Logits
@@ -30,8 +31,12 @@ def decode(rows: Iterable[Row], width: int = 1) -> Iterator[list[Row]]:
             active.append(row)
         if not active:
             return
-        if running := [row for row in active if row.result is None]:
-            unspent = _pass(running, unspent)
+        try:
+            if running := [row for row in active if row.result is None]:
+                unspent = _pass(running, unspent)
+        except KeyboardInterrupt:
+            yield [row for row in active if row.result is not None]
+            raise
         finished = [row for row in active if row.result is not None]
         active = [row for row in active if row.result is None]
         yield finished
@@ -41,6 +46,8 @@ def decode(rows: Iterable[Row], width: int = 1) -> Iterator[list[Row]]:
 def _own_faults(row: Row) -> Iterator[None]:
     try:
         yield
+    except GenerationError as error:
+        row.fail(error.with_traceback(None))  # whose frames would keep the pass's logits alive
     except Exception as error:
         row.fail(error)
 

@@ -41,5 +41,8 @@ class Output(str):
         """Whether `on_limit="close"` ended it, and not the model."""
         return self.trace.finish == "closed"
 
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # as for any str; a copy would take the whole vocabulary along
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self), self.trace, self.reasoning)

@@ -60,6 +60,7 @@ class Row:
         self._queue: deque[tuple[int, Origin]] = deque((token, "given") for token in given)
         self._fed: deque[int] = deque()  # tokens that this pass ran ahead
         self._guesses: deque[Guess] = deque()
+        self._steers = self.options.on_limit == "close" and isinstance(matcher, NativeMatcher)
         self._closing = False
         self._allowed, self._mask_seconds = 0, 0.0
 
@@ -90,7 +91,7 @@ class Row:
         if score.log_kept == -math.inf and not self._queue:
             raise self._failure(diagnosis.NOTHING_POSSIBLE)
         before = len(self.tokens)
-        if self._queue or self._leaves_room(score.token):
+        if self._queue or self._leaves_room([score.token]):
             origin = self._queue.popleft()[1] if self._queue else "model"
             step = Step(score.token, origin, self._allowed, *score[1:])
             if self._guesses:
@@ -187,6 +188,9 @@ class Row:
             self._close()
         elif self._reasoned and (marker := self._reasoned.overdue(self.data, len(self.tokens))):
             self._enqueue(marker, "budget")
+            if not self._leaves_room([token for token, _ in self._queue]):
+                self._queue.clear()
+                self._close()
         elif isinstance(self.matcher, NativeMatcher) and not self._full:
             self._enqueue(self.matcher.only_ending() or b"", "ending")
 
@@ -194,16 +198,18 @@ class Row:
         tokens = self.setup.spell(data, not self.tokens) if data else ()
         self._queue.extend((token, origin) for token in tokens or ())
 
-    def _leaves_room(self, token: int) -> bool:
-        """Whether the text can still be closed within the limit after `token`."""
-        closes = self.options.on_limit == "close" and isinstance(self.matcher, NativeMatcher)
-        if not closes or token in self.vocabulary.end_ids:
+    def _leaves_room(self, tokens: list[int]) -> bool:
+        """Whether the text can still be closed within the limit after `tokens`."""
+        if not self._steers or not tokens or tokens[0] in self.vocabulary.end_ids:
             return True
         ahead = self.matcher.fork()
-        ahead.advance(token)
-        return self._closes(ahead, len(self.tokens) + 1) or not self._closes(
-            self.matcher, len(self.tokens)
-        )
+        for token in tokens:
+            ahead.advance(token)
+        if self._closes(ahead, len(self.tokens) + len(tokens)):
+            return True
+        # If the shortest ending never did fit, only the model's own tokens can still make it.
+        self._steers = self._closes(self.matcher, len(self.tokens))
+        return not self._steers
 
     def _closes(self, matcher: Matcher, used: int) -> bool:
         assert isinstance(matcher, NativeMatcher)

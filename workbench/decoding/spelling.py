@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from workbench.backends.spelling import spell
 from workbench.engine.vocabulary import Vocabulary
@@ -12,7 +12,9 @@ from workbench.runtimes.base import Runtime
 
 class Speller:
     def __init__(self, runtime: Runtime, vocabulary: Vocabulary) -> None:
-        self._encode, self._vocabulary = runtime.encode, vocabulary
+        # A reasoning marker that is a special token has lost its name and gained its bytes.
+        markers = vocabulary.names != runtime.vocabulary.names
+        self._encode, self._vocabulary = partial(runtime.encode, specials=markers), vocabulary
         self._spell = lru_cache(maxsize=1024)(self._spell_anew)
 
     def __call__(self, data: bytes, first: bool) -> tuple[int, ...] | None:

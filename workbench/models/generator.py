@@ -157,7 +157,7 @@ class Generator:
             raise OptionError(
                 f"There are {len(prompts)} prompts for {len(constraints)} constraints."
             )
-        settings, repeats = self._options(options), Counter[int]()
+        settings, repeats = self._options(options, constraints), Counter[int]()
         indices: dict[Row, int] = {}
         refused: list[tuple[int, Exception]] = []
         if constraints is None:
@@ -225,8 +225,8 @@ class Generator:
         """The usual tokens of `text` as an output, or None if the vocabulary cannot spell it."""
         return self._setup.spell(text.encode(errors="surrogatepass"), True)
 
-    def _options(self, given: dict[str, Any]) -> Options:
-        if self.constraint is None and "max_new_tokens" in given:
+    def _options(self, given: dict[str, Any], constraints: Any = None) -> Options:
+        if self.constraint is None and constraints is None and "max_new_tokens" in given:
             given = {"on_limit": "close"} | given  # free text, cut as Transformers cuts it
         return Options.read(**given)
 

@@ -17,6 +17,14 @@ from workbench.runtimes.lanes import CACHE_TOKENS
 from workbench.runtimes.scripted import Script, ScriptedRuntime
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+_HUB_OPTIONS = (
+    "revision",
+    "token",
+    "cache_dir",
+    "subfolder",
+    "local_files_only",
+    "trust_remote_code",
+)
 
 
 def load(
@@ -99,7 +107,7 @@ def _transformers(name: str, cache_tokens: int, options: dict[str, Any]) -> Mode
     import torch
     import transformers as hf
 
-    where = {key: options[key] for key in ("revision", "token", "cache_dir") if key in options}
+    where = {key: options[key] for key in _HUB_OPTIONS if key in options}
     config = hf.AutoConfig.from_pretrained(name, **where)
     reader: Any = hf.AutoTokenizer
     kind: Any = hf.AutoModelForSeq2SeqLM if config.is_encoder_decoder else hf.AutoModelForCausalLM

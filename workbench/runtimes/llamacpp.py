@@ -68,6 +68,8 @@ class LlamaCppRuntime(CachedRuntime):
             llama_cpp.llama_model_is_recurrent(llama.model)
             or llama_cpp.llama_model_is_hybrid(llama.model)
         )
+        if not (llama.model_params.n_gpu_layers and llama_cpp.llama_supports_gpu_offload()):
+            self.token_cost = 0.2
         super().__init__(LANES if self.takes_drafts else 1, max(cache_tokens, self.context))
         settings = type(llama.context_params).from_buffer_copy(llama.context_params)
         settings.n_ctx, settings.n_seq_max = self.capacity, self.lanes

@@ -7,6 +7,7 @@ the pool and lets each token see the cells of its own text. A shared prefix is n
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ import torch
 from transformers import AttentionInterface, DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
+from workbench.runtimes.base import ModelError
 from workbench.runtimes.lanes import Cells, Piece
 
 _ATTENTION = "workbench_packed"
@@ -49,7 +51,7 @@ class _Group(NamedTuple):
 class Pool:
     def __init__(self, weights: Any, windows: list[int], capacity: int) -> None:
         self.weights, self.windows, self.capacity = weights, windows, capacity
-        self._rows: dict[tuple[int, int], torch.Tensor] = {}  # [heads, cells, size] by layer
+        self._rows: dict[int, torch.Tensor] = {}  # each is [heads, cells, size]
         self._size = 0
         self._groups: list[_Group] = []
 
@@ -70,6 +72,7 @@ class Pool:
         if (needed := int(written.max()) + 1) > self._size:
             self._size = max(needed + 256, min(2 * needed, self.capacity))
         self._written = torch.from_numpy(written).to(device)
+        self._turns = itertools.count()
         self._groups = list(self._grouped(pieces, device))
         usual, config._attn_implementation_internal = config._attn_implementation, _ATTENTION
         try:
@@ -89,7 +92,7 @@ class Pool:
         self, layer: int, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: Any
     ) -> torch.Tensor:
         """The inputs are [heads, tokens, size], and the result is [tokens, heads, size]."""
-        keys, values = self._store((layer, 0), key), self._store((layer, 1), value)
+        keys, values = self._store(key), self._store(value)
         window, repeats = self.windows[layer], len(query) // len(key)
         results = []
         for group in self._groups:
@@ -108,7 +111,8 @@ class Pool:
             results.append(result.reshape(len(query), -1, value.shape[-1]).transpose(0, 1))
         return torch.cat(results)
 
-    def _store(self, name: tuple[int, int], new: torch.Tensor) -> torch.Tensor:
+    def _store(self, new: torch.Tensor) -> torch.Tensor:
+        name = next(self._turns)  # not the layer: some attend twice, and some are run twice
         rows = self._rows.get(name)
         if rows is None or rows.shape[1] < self._size:
             old, rows = rows, new.new_zeros(len(new), self._size, new.shape[-1])
@@ -161,8 +165,20 @@ def _take(rows: torch.Tensor, cells: slice | torch.Tensor) -> torch.Tensor:
 
 
 def _attention(
-    module: Any, query: Any, key: Any, value: Any, *_: Any, pool: Pool, **options: Any
+    module: Any,
+    query: Any,
+    key: Any,
+    value: Any,
+    attention_mask: Any = None,
+    *,
+    pool: Pool,
+    **options: Any,
 ) -> tuple[torch.Tensor, None]:
+    extras = (attention_mask, *map(options.get, ("softcap", "s_aux", "position_bias")))
+    if any(extra is not None for extra in extras):
+        raise ModelError(
+            'This model adds its own terms to attention. Load it with attn_implementation="eager".'
+        )
     scale = options.get("scaling")
     return pool.attend(module.layer_idx, query[0], key[0], value[0], scale)[None], None
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from transformers import DynamicCache, EncoderDecoderCache
 
 from workbench.engine.tokenizers import id_list
-from workbench.runtimes.base import Logits, ModelError, Processor, Prompt, PromptError
+from workbench.runtimes.base import Logits, ModelError, Processor, Prompt, PromptError, Query
 from workbench.runtimes.fit import fitted
 from workbench.runtimes.hub_text import HubText
 from workbench.runtimes.lanes import CACHE_TOKENS, CachedRuntime, Piece
@@ -43,16 +44,17 @@ class TransformersRuntime(HubText, CachedRuntime):
         ends += id_list(weights.generation_config.eos_token_id)
         self.vocabulary = fitted(self.tokenizer, config.vocab_size, ends)
         self._arguments = inspect.signature(weights.forward).parameters
-        names = [name for name in ("cache", "past_key_values") if name in self._arguments]
-        if not names:
-            raise ModelError(f"{self.name} keeps no Transformers cache. Use a model that does.")
-        self._cache_argument = names[0]
+        self._cache_argument = "cache" if "cache" in self._arguments else "past_key_values"
+        self._parameters = [p for p in weights.parameters() if not p.is_inference()]
+        self._edition: tuple[Any, ...] = ()
         self._cache: Any = None
         self._encoded: Any = None
         windows = None if self.reads_images else attention_windows(weights)
         self._pool = None if windows is None else Pool(weights, windows, cache_tokens)
         if self._pool:
             super().__init__(capacity=cache_tokens)
+        elif self._cache_argument not in self._arguments:
+            raise ModelError(f"{self.name} keeps no Transformers cache. Use a model that does.")
         else:
             super().__init__(lanes=1, pass_tokens=self.context)
             self.takes_drafts = not any(self._new_cache().is_linear)
@@ -62,7 +64,8 @@ class TransformersRuntime(HubText, CachedRuntime):
         if self.weights.config.is_encoder_decoder:
             inputs.setdefault("input_ids", torch.tensor([tokens]))
             check_length(self, len(tokens))
-            tokens = [self.weights.generation_config.decoder_start_token_id]
+            settings = self.weights.generation_config
+            tokens = [settings.decoder_start_token_id, *id_list(settings.forced_bos_token_id)]
         elif images:
             tokens = inputs["input_ids"][0].tolist()
         else:
@@ -71,6 +74,14 @@ class TransformersRuntime(HubText, CachedRuntime):
         for tensor in inputs.values():
             digest.update(tensor.numpy().tobytes())
         return Prompt(text, tuple(tokens), inputs, int.from_bytes(digest.digest()))
+
+    def step(self, queries: Sequence[Query]) -> tuple[list[int], Logits]:
+        # Weights that were trained or moved since the last pass make every cached text stale.
+        updates = sum(parameter._version for parameter in self._parameters)
+        if (edition := (updates, self.weights.dtype, self.weights.device)) != self._edition:
+            self.clear()
+            self._edition = edition
+        return super().step(queries)
 
     def process(self, processor: Processor, tokens: list[int], logits: Logits) -> Logits:
         scores = torch.as_tensor(logits)[None].clone()
