@@ -22,6 +22,7 @@ PERSON = {
     "required": ["name", "age"],
     "additionalProperties": False,
 }
+COUNTS = {"type": "object", "additionalProperties": {"type": "integer"}}
 ORDER = r"ORD-\d{3}"
 
 
@@ -35,8 +36,10 @@ def result():
         "order": wb.regex(ORDER),
         "brackets": wb.cfg('start: "(" start ")" | "x"'),
         "malformed": Spec("regex", "(a"),
+        "open": wb.json_schema(COUNTS, key_order="any"),
     }
-    return wb.compare(constraints, VOCABULARY, instances={"order": ["ORD-123", "ORD-12٣", "ORD-1"]})
+    given = {"order": ["ORD-123", "ORD-12٣", "ORD-1"], "open": ['{"a": 1, "ab": 2}']}
+    return wb.compare(constraints, VOCABULARY, instances=given)
 
 
 def rows(table, **equal):
@@ -51,10 +54,12 @@ def test_coverage_shows_each_engine_as_it_is(result):
         "order": ["pass", "rejects valid", "pass", "pass"],
         "brackets": ["pass", "pass", "pass", "refused"],
         "malformed": ["refused"] * 4,
+        "open": ["pass"] * 4,
     }
     witness = rows(result.coverage, constraint="person", backend="outlines_core").witness.item()
     assert json.loads(witness)["age"] > 120
-    assert result.summary.loc["native", ["pass", "refused"]].tolist() == [4, 1]
+    assert result.summary.loc["native", ["pass", "refused"]].tolist() == [5, 1]
+    assert "open, llguidance: keys stay in declared order" in result.notes
 
 
 def test_texts_carry_the_label_of_an_outside_judge(result):
@@ -86,6 +91,7 @@ def test_cost_keeps_cold_and_warm_apart(result):
         ("person", "xgrammar", "native", "special tokens", "<tool>"),
         ("person", "xgrammar", "native", "whitespace", "\t"),
         ("person", "native", "outlines_core", "escapes", "\x7f"),
+        ("open", "llguidance", "native", "repeated keys", '"'),
         ("tags", "xgrammar", "native", "keyword not enforced", None),
     ],
 )

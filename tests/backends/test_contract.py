@@ -204,3 +204,24 @@ def test_a_peer_refuses_with_a_constraint_error(peer):
     for constraint in (wb.regex("(?<=a)b|a(?<!b)c"), wb.regex("a+") & wb.regex("a{2}")):
         with pytest.raises(wb.ConstraintError, match=f'{peer} refused it: .+backend="native"'):
             wb.compile(constraint, VOCABULARY, peer)
+
+
+def test_a_real_model_gives_a_valid_answer(backend, model):
+    colour = {"enum": ["yellow", "blue"]}
+    schema = RECORD | {"properties": {"id": {"enum": [1, 2]}, "tag": colour}}
+    out = model(
+        "Tag banana 1 with its colour, in JSON.",
+        wb.json_schema(schema, whitespace="compact"),
+        backend=backend,
+    )
+    assert out.value in [{"id": n, "tag": tag} for n in (1, 2) for tag in colour["enum"]]
+
+
+def test_an_invalid_answer_from_a_peer_is_an_error(scripted):
+    pytest.importorskip("xgrammar")
+    script = {"": {"[1": 1}, "[1": {",1]": 9, ",2]": 1}}
+    model = scripted(["[1", ",1]", ",2]"], lambda text: script.get(text, {"<end>": 1}))
+    distinct = wb.json_schema({"items": {"enum": [1, 2]}, "type": "array", "uniqueItems": True})
+    assert model("Count.", distinct).value == [1, 2]
+    with pytest.raises(wb.GenerationError, match="xgrammar"):
+        model("Count.", distinct, backend="xgrammar")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -47,6 +48,7 @@ def compare(
     seed: int = 0,
     timeout: float = 20,
     memory_mb: float = 4000,
+    cpu_time: bool = False,
     progress: Callable[[str], object] | None = None,
 ) -> Comparison:
     """Run every installed backend on each constraint, in child processes.
@@ -54,9 +56,10 @@ def compare(
     `constraints` is one constraint or Python type, a list, a dict by name, or the path of a file or
     folder. `tokenizer` is a tokenizer, its name, a `Vocabulary` or a model. `instances` gives texts
     to try, as a list or as a dict of lists by name; without them, `samples` valid texts and some
-    nearly valid ones are made. With a `model`, the masks are compared along its own answer to
-    `prompt`, and each difference gets its probability. `timeout` and `memory_mb` cap each call.
-    `progress` is called with each constraint's name when it is done.
+    nearly valid ones are made. With a `model`, differences get their probability along those texts,
+    or else along its own answer to `prompt`. `timeout` and `memory_mb` cap each call.
+    `cpu_time` is steadier than the clock on a busy machine. `progress` is called with each
+    constraint's name when it is done.
 
     >>> import workbench as wb
     >>> digits = wb.Vocabulary([b"0", b"1", b"10", None], end_ids=[3])
@@ -71,7 +74,9 @@ def compare(
     specs = inputs.specs(constraints)
     given = inputs.texts(instances, specs)
     vocabulary = inputs.vocabulary(tokenizer, model)
-    with Bench(vocabulary, backends, timeout=timeout, memory_mb=memory_mb) as bench:
+    with Bench(
+        vocabulary, backends, timeout=timeout, memory_mb=memory_mb, cpu_time=cpu_time
+    ) as bench:
         if not bench.workers:
             raise CompareError(" ".join(bench.missing.values()) or "Name at least one backend.")
         tally = _Tally(bench, model, prompt)
@@ -134,8 +139,9 @@ class _Tally:
             if isinstance(timed, Failure) or row["outcome"] in ("refused", "timeout", "crash"):
                 continue
             working.append(backend)
-            notes = self.bench.workers[backend].call(jobs.untranslated, case.spec)
-            self.notes += [f"{case.name}, {backend}: {note}" for note in notes]
+            with contextlib.suppress(Failure):
+                notes = self.bench.workers[backend].call(jobs.untranslated, case.spec)
+                self.notes += [f"{case.name}, {backend}: {note}" for note in notes]
             peaks = {"cold": self.bench.peak_mb(case, backend), "warm": np.nan}
             for timing, (state, peak) in zip(timed, peaks.items(), strict=False):
                 keys = {"constraint": case.name, "backend": backend, "cache": state}
@@ -147,9 +153,9 @@ class _Tally:
         if len(working) < 2:
             return
         texts = [one.ids for one in case.instances if one.valid][:_TEXTS_WALKED] or [[]]
+        walks = [self._walk(case.spec, ids, self.model is not None and not made) for ids in texts]
         if self.model is not None and made and "native" in working:
-            texts = self._answer(case) or texts
-        walks = [self._walk(case.spec, ids[:_STEPS_WALKED]) for ids in texts]
+            walks[:0] = [self._walk(case.spec, ids, True) for ids in self._answer(case)]
         for backend in working[1:]:
             groups: dict[tuple[str, str], list[tuple[Walk, Difference]]] = {}
             try:
@@ -173,17 +179,18 @@ class _Tally:
             return []
         return [self.bench.instance(text, True).ids]
 
-    def _walk(self, spec: Spec, ids: list[int]) -> Walk:
+    def _walk(self, spec: Spec, ids: list[int], weighted: bool) -> Walk:
         @cache
         def logits(step: int) -> Any:
             return self.model.runtime.logprobs(self.prepared, [ids[:step]])[0]
 
-        return Walk(self.bench, spec, ids, range(len(ids) + 1), self.model and logits)
+        steps = range(min(len(ids), _STEPS_WALKED) + 1)
+        return Walk(self.bench, spec, ids, steps, logits if weighted else None)
 
     def _difference(self, found: list[tuple[Walk, Difference]]) -> dict[str, Any]:
         vocabulary = self.bench.vocabulary
         # The witness is the likeliest, or else the earliest.
-        walk, one = max(found, key=lambda pair: np.nan_to_num(pair[1].probability))
+        walk, one = max(found, key=lambda pair: np.nan_to_num(pair[1].probability, nan=-1))
         one = walk.judged(one)
         return {
             "cause": one.cause,

@@ -133,7 +133,7 @@ def plot_differences(result: Comparison, ax: Axes | None = None) -> Axes:
         ax.set_axis_off()
         return ax
     cells = found.groupby(["cause", "backend"])
-    table = (cells.probability.max() if weighted else cells.steps.sum()).unstack()
+    table = (cells.probability.max().dropna() if weighted else cells.steps.sum()).unstack()
     table = table.reindex(
         [cause for cause in CAUSES if cause in table.index],
         columns=[backend for backend in result.backends if backend in table.columns],
@@ -168,7 +168,7 @@ def plot_scaling(cost: pd.DataFrame, x: str, figure: str, ax: Axes | None = None
     ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
     ax.set_xticks([], minor=True)
     _time_axis(ax, "y")
-    ax.legend(frameon=False, fontsize=9)
+    ax.legend(ncols=2, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.22))
     return ax
 
 

@@ -45,7 +45,9 @@ def report(result: Comparison) -> str:
     counts, costs = summary.iloc[:, :6], summary.iloc[:, 6:]
     failed = result.coverage[result.coverage.outcome != "pass"]
     failed = failed.assign(detail=failed.detail.map(lambda text: text[:90]))
-    by_cause = result.differences.groupby(["backend", "cause", "allowed_by"], sort=False)
+    by_cause = result.differences.sort_values(
+        "probability", ascending=False, kind="stable"
+    ).groupby(["backend", "cause", "allowed_by"], sort=False)
     differences = by_cause.agg(
         steps=("steps", "sum"),
         constraint=("constraint", "first"),

@@ -24,11 +24,13 @@ ESCAPES = "escapes"
 NOT_ENFORCED = "keyword not enforced"
 INVALID = "invalid text allowed"
 LEFT_OUT = "valid text left out"
+REPEATED = "repeated keys"
 UNEXPLAINED = "unexplained"
 CAUSES = (
     NOT_ENFORCED,
     INVALID,
     LEFT_OUT,
+    REPEATED,
     UNICODE,
     ESCAPES,
     SPECIAL,

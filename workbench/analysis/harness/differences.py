@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -144,7 +145,13 @@ class Walk:
             fault = self.bench.referee.call(referee.faults, self.spec, [text])[0]
         except Failure as failure:
             return _Ruling(causes.UNEXPLAINED, text, f"the judge gave no ruling ({failure})")
-        if not fault:
-            return _Ruling(causes.LEFT_OUT, text)
         is_json = self.spec.kind == "json_schema" and fault != referee.NOT_JSON
+        if not fault:
+            return _Ruling(causes.REPEATED if is_json and _repeats(text) else causes.LEFT_OUT, text)
         return _Ruling(causes.NOT_ENFORCED if is_json else causes.INVALID, text, fault)
+
+
+def _repeats(text: str) -> bool:
+    objects: list[list[tuple[str, object]]] = []
+    json.loads(text, object_pairs_hook=objects.append)
+    return any(len(dict(pairs)) < len(pairs) for pairs in objects)
