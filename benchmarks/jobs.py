@@ -115,7 +115,7 @@ def jobs(
     args: argparse.Namespace, model: wb.Model, peer: str, theirs: Any, shots: int = 4
 ) -> Iterator[list[Any]]:
     """`theirs(kind)` gives a function from prompts to texts."""
-    cases = [("one object", Person, object_prompts(1, shots), args.repeats)]
+    cases = [("one object", Person, object_prompts(1, shots), args.repeats if shots else 1)]
     if shots:
         cases += [
             (f"{args.batch} objects", Person, object_prompts(args.batch), 1),
@@ -123,8 +123,9 @@ def jobs(
         ]
     for name, kind, prompts, repeats in cases:
         other = theirs(kind)
-        if shots:  # the first call of either side pays for lazy imports and page faults
-            other(["Text: Hi\n"]), our_batch(model, kind, ["Text: Hi\n"], on_limit="close")()
+        if len(prompts) == 1:  # either side's first call pays for lazy imports and page faults
+            warm_up = object_prompts(1, shots=0)
+            other(warm_up), our_batch(model, kind, warm_up)()
         mine, peers, outputs, texts = race(
             partial(our_batch, model, kind, prompts),
             partial(partial, other, prompts),
@@ -158,7 +159,7 @@ def transformers_jobs(args: argparse.Namespace) -> Iterator[list[Any]]:
         generator = outlines.Generator(wrapped, kind, backend="llguidance")
         return partial(generator.batch, max_new_tokens=80, do_sample=False)
 
-    return jobs(args, model, "Outlines", theirs)
+    return jobs(args, model, "Outlines, llguidance", theirs)
 
 
 def llamacpp_jobs(args: argparse.Namespace) -> Iterator[list[Any]]:
@@ -194,11 +195,14 @@ def mlx_jobs(args: argparse.Namespace) -> Iterator[list[Any]]:
     wrapped.type_adapter.has_chat_template = False
 
     def theirs(kind: Any) -> Any:
-        generator = outlines.Generator(wrapped, kind, backend="llguidance")
+        # Its other backends mask with a Metal kernel, so they run on Apple's GPUs only.
+        generator = outlines.Generator(wrapped, kind, backend="xgrammar")
         return lambda prompts: [generator(prompt, max_tokens=80) for prompt in prompts]
 
     # MLX's CPU build is slow enough that the few-shot batches would take half an hour.
-    return jobs(args, model, "Outlines", theirs, shots=0 if mx.default_device() == mx.cpu else 4)
+    return jobs(
+        args, model, "Outlines, xgrammar", theirs, shots=0 if mx.default_device() == mx.cpu else 4
+    )
 
 
 def free_decoding(model: wb.Model, prompt: str, tokens: int) -> Callable[[], Any]:
