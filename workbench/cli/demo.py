@@ -55,12 +55,12 @@ def _examples() -> list[tuple[str, Any, str]]:
         (
             f"A regex: {date}",
             wb.regex(date),
-            "When did Apollo 11 land on the Moon? Answer as YYYY-MM-DD.",
+            "Write July 20, 1969 as YYYY-MM-DD.",
         ),
         (
             f"A choice: {', '.join(labels)}",
             wb.choice(labels),
-            "Positive, negative or neutral? 'The soup was cold and the waiter was rude.'",
+            "'The soup was cold and the waiter was rude.' What is this review's sentiment?",
         ),
         (
             "A Pydantic model: Person(name, age, job)",
@@ -70,7 +70,7 @@ def _examples() -> list[tuple[str, Any, str]]:
         (
             "A Lark grammar: arithmetic",
             wb.cfg(ARITHMETIC),
-            "Write 'twelve times seven' with digits and an operator.",
+            "Write 12 times 7 plus 3 as an expression.",
         ),
     ]
 
