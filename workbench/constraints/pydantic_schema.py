@@ -2,12 +2,29 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
+from workbench.constraints.python_types import DATE, TIME
+
 _KEY_PATTERNS = {"int": r"^(0|-?[1-9][0-9]*)$", "float": r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"}
 _KEY_PATTERNS["bool"] = "^(true|false)$"
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
+_JOINED = "[A-Za-z0-9]*(?:-[A-Za-z0-9]+)*"
+_HOST = rf"(?:[A-Za-z0-9]{_JOINED}\.)*[A-Za-z]{_JOINED}|(?:{_OCTET}\.){{3}}{_OCTET}"
+_PORT = "(?:[0-9]{1,4}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
+_PATH = "(?:[/?#][!#-;=?-Z_a-z~]*)?"
+
+
+def _digits(digits: int | None, places: int | None) -> JsonSchemaValue:
+    """Numbers with at most `places` digits after the point, and room for those among `digits`."""
+    limited: JsonSchemaValue = {} if places is None else {"multipleOf": float(f"1e-{places}")}
+    if digits is not None:
+        bound = 10 ** max(digits - (places or 0), 0)
+        limited |= {"exclusiveMinimum": -bound, "exclusiveMaximum": bound}
+    return limited
 
 
 class ClosedObjects(GenerateJsonSchema):
@@ -35,6 +52,30 @@ class ClosedObjects(GenerateJsonSchema):
         if "discriminator" in described:
             described["required"] = [described["discriminator"]["propertyName"]]
         return described
+
+    def url_schema(self, schema: Any) -> JsonSchemaValue:
+        # Pydantic's URL parser is stricter than the "uri" format.
+        described = super().url_schema(schema)
+        schemes = "|".join(map(re.escape, schema.get("allowed_schemes") or ())) or "[a-z]+"
+        described["pattern"] = f"^(?:{schemes})://(?:{_HOST})(?::{_PORT})?{_PATH}$"
+        del described["format"]
+        return described
+
+    def datetime_schema(self, schema: Any) -> JsonSchemaValue:
+        if schema.get("tz_constraint") != "naive":
+            return super().datetime_schema(schema)
+        return {"type": "string", "pattern": rf"^{DATE}T{TIME}(?:\.[0-9]+)?$"}
+
+    def decimal_schema(self, schema: Any) -> JsonSchemaValue:
+        # The string form cannot carry bounds, and the number form lacks the limits on digits.
+        described = super().decimal_schema(schema)
+        number, text = described["anyOf"]
+        places, digits = schema.get("decimal_places"), schema.get("max_digits")
+        if len(number) == 1 and digits is None and places is None:
+            return {"anyOf": [{**number, "minimum": 0}, {**number, "maximum": 0}, text]}
+        steps = range((digits or 0) + 1) if places is None and digits else [places]
+        number["anyOf"] = [_digits(digits, after) for after in steps]
+        return dict(number)
 
     def dict_schema(self, schema: Any) -> JsonSchemaValue:
         described = super().dict_schema(schema)

@@ -20,11 +20,11 @@ from workbench.errors import ConstraintError, WorkbenchError
 _INTEGER = r"[+-]?(?:0|[1-9][0-9]*)"
 _YEAR = r"(?:[0-9]{3}[1-9]|[0-9]{2}[1-9]0|[0-9][1-9]00|[1-9]000)"
 _FOURS = r"(?:0[48]|[2468][048]|[13579][26])"
-_DATE = (
+DATE = (
     rf"(?:{_YEAR}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)"
     rf"|(?:0[13578]|1[02])-31)|(?:[0-9]{{2}}{_FOURS}|{_FOURS}00)-02-29)"
 )
-_TIME = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]"
+TIME = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]"
 
 # At top level these are bare text: how each is spelled, and how that is read.
 _BARE: dict[Any, tuple[str, Callable[[str], Any]]] = {
@@ -32,9 +32,9 @@ _BARE: dict[Any, tuple[str, Callable[[str], Any]]] = {
     int: (_INTEGER, int),
     float: (rf"{_INTEGER}(?:\.[0-9]+)?(?:[eE][+-][0-9]+)?", float),
     bool: ("True|False", "True".__eq__),
-    datetime.date: (_DATE, datetime.date.fromisoformat),
-    datetime.time: (_TIME, datetime.time.fromisoformat),
-    datetime.datetime: (f"{_DATE} {_TIME}", datetime.datetime.fromisoformat),
+    datetime.date: (DATE, datetime.date.fromisoformat),
+    datetime.time: (TIME, datetime.time.fromisoformat),
+    datetime.datetime: (f"{DATE} {TIME}", datetime.datetime.fromisoformat),
 }
 
 

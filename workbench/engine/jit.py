@@ -13,9 +13,12 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from llvmlite import ir
+from llvmlite.binding import Linkage
 from numba import types
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import lower_builtin, models, register_jitable, register_model, type_callable
 from numpy.typing import NDArray
 
@@ -101,15 +104,59 @@ def _lowest(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.cttz(args[0], ir.IntType(1)(1))
 
 
+class _Piece(JITCodeLibrary):  # type: ignore[misc]
+    """A kernel's code, which is joined to its callees' only when an entry point takes it in.
+
+    numba would otherwise optimise each kernel again within every caller above it, and compiling
+    would take several times as long.
+    """
+
+    def finalize(self) -> None:
+        self._callees: list[Any] = list(dict.fromkeys(self._linking_libraries))
+        self._linking_libraries: list[Any] = []
+        super().finalize()
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _verify_declare_only_symbols(self) -> None:
+        pass
+
+    def _get_module_for_linking(self) -> Any:
+        if "_joined" not in vars(self):
+            self._joined = super()._get_module_for_linking().clone()
+            for callee in self._callees:
+                self._joined.link_in(callee._get_module_for_linking(), preserve=True)
+        return self._joined
+
+
+class _Whole(JITCodeLibrary):  # type: ignore[misc]
+    """An entry point's code, with its own optimised copies of the kernels that it reaches."""
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+def _compiling_into(kind: type) -> type:
+    class Pipeline(Compiler):  # type: ignore[misc]
+        def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+            library = kind(target.codegen(), "kernel")
+            library.enable_object_caching()
+            super().__init__(typing, target, library, *rest)
+
+    return Pipeline
+
+
+_AS_PIECE = {"_nrt": False, "pipeline_class": _compiling_into(_Piece)}
+_AS_WHOLE = {"_nrt": False, "pipeline_class": _compiling_into(_Whole)}
+
+
 def kernel(function: F) -> F:
     """Mark a function that compiled code may call."""
-    register_jitable(_nrt=False, error_model="numpy")(function)
-    return function
-
-
-def inlined(function: F) -> F:
-    """Mark a kernel so small and hot that it is copied into its callers."""
-    register_jitable(_nrt=False, error_model="numpy", forceinline=True)(function)
+    register_jitable(**_AS_PIECE)(function)
     return function
 
 
@@ -146,9 +193,9 @@ def entry(function: F) -> F:
     compiled: F
     with event.install_listener("numba:compile", _announcer):
         try:
-            compiled = numba.njit(arguments, cache=True, _nrt=False)(function)
+            compiled = numba.jit(arguments, cache=True, **_AS_WHOLE)(function)
         except Exception:  # A damaged or unusable cache fails in many ways, and none may stop us.
             with suppress(OSError, RuntimeError):
                 FunctionCache(function).flush()
-            compiled = numba.njit(arguments, _nrt=False)(function)
+            compiled = numba.jit(arguments, **_AS_WHOLE)(function)
     return compiled

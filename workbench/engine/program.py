@@ -84,44 +84,67 @@ class Program:
         return _LOWER[type(node)](self, node, after, source)
 
     def _words(self, node: N.Words, after: int, source: N.Source) -> int:
-        code, words = self._code, node.words
+        code, words, escaped = self._code, node.words, self._escaped
         at = self._base + len(code)
-        text = "".join(words)
-        code += (L.WORDS, after, self._escaped, len(words), *map(len, words))
+        if len(words) == 1:
+            text = words[0]
+            code += (L.WORDS, after, escaped, 1, len(text))
+        else:
+            text = "".join(words)
+            code += (L.WORDS, after, escaped, len(words), *map(len, words))
         code += text.encode() if text.isascii() else map(ord, text)
-        self._origins[at] = (node, node.source or source, self._rule, after, self._escaped)
+        self._origins[at] = (node, node.source or source, self._rule, after, escaped)
         return at
 
-    def _char(self, node: N.Node, chars: CharSet, after: int, source: N.Source) -> int:
+    def _char(
+        self,
+        node: N.Node,
+        chars: CharSet,
+        after: int,
+        source: N.Source,
+        alike: tuple[int, int] = (0, 0),
+    ) -> int:
         record = self._classes.get((chars, self._escaped))
         if record is None:
             record = self._emit(*[0] * L.SIZE, len(chars), *chars)
             self._classes[chars, self._escaped] = record
-        at = self._emit(L.CHAR, after, self._escaped, record)
+        at = self._emit(L.CHAR, after, self._escaped, record, *alike)
         self._origins[at] = (node, node.source or source, self._rule, after, self._escaped)
         return at
 
     def _chars(self, node: N.Chars, after: int, source: N.Source) -> int:
         return self._char(node, node.chars, after, source)
 
-    def _group(self, node: N.Seq | N.Choice, after: int, source: N.Source) -> int:
+    def _seq(self, node: N.Seq, after: int, source: N.Source) -> int:
         key = (node, after, self._escaped)
         at = self._lowered.get(key)
-        if at is not None:
-            return at
-        if self._depth > _DEEPEST:
-            return self._later(node, after, source, self._rule)
-        source = node.source or source
-        self._depth += 1
-        if isinstance(node, N.Seq):
-            at = after
-            for part in reversed(node.parts):
+        if at is None:
+            depth = self._depth
+            if depth > _DEEPEST:
+                return self._later(node, after, source, self._rule)
+            at, source, self._depth = after, node.source or source, depth + 1
+            for part in node.parts[::-1]:
                 at = _LOWER[type(part)](self, part, at, source)
-        else:
-            targets = [_LOWER[type(part)](self, part, after, source) for part in node.options]
-            at = self._emit(L.SPLIT, len(targets), *targets)
-        self._depth -= 1
-        self._lowered[key] = at
+            self._lowered[key], self._depth = at, depth
+        return at
+
+    def _choice(self, node: N.Choice, after: int, source: N.Source) -> int:
+        key = (node, after, self._escaped)
+        at = self._lowered.get(key)
+        if at is None:
+            depth = self._depth
+            if depth > _DEEPEST:
+                return self._later(node, after, source, self._rule)
+            cells, source, self._depth = (
+                [L.SPLIT, len(node.options)],
+                node.source or source,
+                depth + 1,
+            )
+            for option in node.options:
+                cells.append(_LOWER[type(option)](self, option, after, source))
+            at = self._base + len(self._code)
+            self._code += cells
+            self._lowered[key], self._depth = at, depth
         return at
 
     def _repeat(self, node: N.Repeat, after: int, source: N.Source) -> int:
@@ -137,7 +160,7 @@ class Program:
         else:
             entry = head
             if isinstance(body, N.Chars):
-                again = self._chars(body, head, source)
+                again = self._char(body, body.chars, head, source, (max(least, 1), most or 0))
             else:  # The call keeps the counter in its frame, so counts can nest.
                 callee = self._node(body, L.THE_RETURN, source)
                 again = self._emit_call(node, callee, head, source, after)
@@ -174,12 +197,14 @@ class Program:
         counted = node.least > 0 or node.most is not None
         counts = admissible_counts(node) if counted else []
         cap = node.least if node.most is None else node.most
+        surely_fits = min((ranges[0][1] if ranges else 0 for ranges in counts), default=0)
+        alike = (max(node.least, 1), surely_fits if node.most else 0)
         # Each state is a JUMP to its SPLIT, so that edges can be written before their targets.
         first = self._emit(*[L.JUMP, 0] * len(node.edges))
         for state, edges in enumerate(node.edges):
             targets = []
             for chars, target in edges:
-                char = self._char(node, chars, first + 2 * target, source)
+                char = self._char(node, chars, first + 2 * target, source, alike)
                 if not counted:
                     targets.append(char)
                     continue
@@ -228,8 +253,8 @@ class Program:
 _LOWER: dict[type[N.Node], Callable[[Program, Any, int, N.Source], int]] = {
     N.Words: Program._words,
     N.Chars: Program._chars,
-    N.Seq: Program._group,
-    N.Choice: Program._group,
+    N.Seq: Program._seq,
+    N.Choice: Program._choice,
     N.Repeat: Program._repeat,
     N.Rule: Program._call,
     N.Machine: Program._machine,

@@ -109,7 +109,7 @@ def _add_bytes(writer: _Writer, spellings: Sequence[bytes]) -> tuple[Array, Arra
 
 
 def _build_trie(tables: Array, starts: Array, tokens: Array) -> int:
-    rows = np.column_stack([starts[tokens], tokens, tokens]).ravel()
+    rows = np.column_stack([starts[tokens], tokens, starts[tokens + 1] - 1, tokens]).ravel()
     if tables[L.ITEMS] + len(rows) > tables[L.STACK]:
         raise L.Full
     tables[tables[L.ITEMS] :][: len(rows)] = rows
@@ -126,9 +126,11 @@ def _add_tries(tables: Array, starts: Array, quoted: Array) -> None:
     order = np.argsort(-below)[:_MOST_HEAVY]
     heavy = children[order][below[order] * _HEAVY_SHARE > len(spelled)]
     arena.write(tables, tables[L.HEAVY], [len(heavy), *heavy])
-    for even in (0, 1):
+    for even, exits in enumerate([range(129), b'"\\']):
         record = int(tables[L.PLAIN_SLICES]) + even * L.SLICE_END
-        arena.write(tables, record + L.SLICE_NODE, [root, tables[L.PLAIN], even, *[-1] * 5])
+        arena.write(
+            tables, record + L.SLICE_NODE, [root, tables[L.PLAIN], even, *_bitmap(list(exits), 5)]
+        )
         entries.index(tables, 0, record)
 
 

@@ -73,7 +73,7 @@ class Rule(Node):
     """A named part that is compiled once and called. Only rules may form cycles.
 
     A `shared` rule belongs to no one constraint, as JSON's number does not, and is compiled once
-    a process. It may hold no lazy part or recall.
+    a process.
     """
 
     name: str

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from functools import lru_cache
 
 from workbench.constraints.schema.algebra import Algebra
 from workbench.constraints.schema.array_grammar import ArrayGrammar
 from workbench.constraints.schema.cases import (
     ANYTHING,
+    ARRAY,
+    EVERY_CASE,
+    OBJECT,
     FALSE,
     INTEGER,
     NULL,
@@ -22,10 +26,10 @@ from workbench.constraints.schema.cases import (
 )
 from workbench.constraints.schema.numbers import ANY_INTEGER, ANY_NUMBER
 from workbench.constraints.schema.object_grammar import ObjectGrammar
-from workbench.constraints.schema.strings import ANY_TEXT
-from workbench.constraints.schema.syntax import syntax
+from workbench.constraints.schema.strings import ANY_TEXT, QUOTE
+from workbench.constraints.schema.syntax import NAMED, syntax
 from workbench.grammar import limits
-from workbench.grammar.nodes import Choice, Lazy, Node, Rule, Seq, Words, choice
+from workbench.grammar.nodes import DOUBT, NOTHING, Choice, Lazy, Node, Rule, Seq, Words, choice
 
 _FIXED: dict[Case, Node] = {
     **{case: Words([case.text]) for case in (NULL, TRUE, FALSE)},
@@ -36,17 +40,37 @@ _FIXED: dict[Case, Node] = {
 _BUILT_AHEAD = 40  # values; beyond these, a text is unlikely to reach most of a schema
 
 
+@lru_cache(maxsize=16)
+def _prelude(whitespace: str) -> Builder:
+    """A builder that has the grammar of any JSON value, which every schema can share."""
+    builder = Builder(Algebra(), whitespace, "declared", fresh=True)
+    anything = builder._terms[ANYTHING] = Rule("value", NOTHING)
+    anything.body = builder.root(Term("", EVERY_CASE), None)
+    for rule in (
+        anything,
+        builder._cases[OBJECT],
+        builder._cases[ARRAY],
+        *builder._doubts.values(),
+    ):
+        assert isinstance(rule, Rule)
+        rule.shared = whitespace in NAMED
+    return builder
+
+
 class Builder:
-    def __init__(self, algebra: Algebra, whitespace: str, key_order: str) -> None:
+    def __init__(
+        self, algebra: Algebra, whitespace: str, key_order: str, fresh: bool = False
+    ) -> None:
         self.algebra = algebra
         self.syntax = syntax(whitespace)
         self.ordered = key_order == "declared"
-        self._terms: dict[Term, Node] = {}
-        self._cases = dict(_FIXED)
+        self._terms: dict[Term, Node] = {} if fresh else dict(_prelude(whitespace)._terms)
+        self._cases: dict[Case, Node] = dict(_FIXED if fresh else _prelude(whitespace)._cases)
+        self._doubts: dict[Node, Node] = {} if fresh else dict(_prelude(whitespace)._doubts)
         self._waiting: list[Lazy] | None = None
         self._lock = threading.RLock()
 
-    def root(self, term: Term) -> Node:
+    def root(self, term: Term, where: str | None = "#") -> Node:
         """The grammar of a term, with its outer containers built already."""
         self._waiting = []
         node = self.value(term)
@@ -55,7 +79,7 @@ class Builder:
                 break
             lazy.built = lazy.body
         self._waiting = None
-        return Seq((node,), term.where or "#")
+        return Seq((node,), term.where or where)
 
     def value(self, term: Term) -> Node:
         node = self._terms.get(term)
@@ -65,8 +89,6 @@ class Builder:
                 node = self._cases.get(cases[0]) or self._case(cases[0], term)
             else:
                 node = choice(*[self._cases.get(case) or self._case(case, term) for case in cases])
-                if isinstance(node, Choice) and term is ANYTHING:
-                    node = Rule("value", node)
             self._terms[term] = node
         return node
 
@@ -74,18 +96,28 @@ class Builder:
         if not isinstance(case, Objects | Arrays):
             node = self.algebra.leaf(case)  # type: ignore[arg-type]
         elif not self.algebra.has_value(case):
-            node = choice()
+            node = NOTHING
         else:
             is_object = isinstance(case, Objects)
             kind = ObjectGrammar if is_object else ArrayGrammar
             inside = self.later(lambda: kind(self, case).inside())  # type: ignore[arg-type]
-            if self._waiting is not None and case.where:
+            if self._waiting is not None:
                 self._waiting.append(inside)
             opening = self.syntax.open_object if is_object else self.syntax.open_array
             name = case.where or ("object" if is_object else "array")
             node = Rule(name, Seq((opening, inside)), case.where or None)
         self._cases[case] = node
         return node
+
+    def more(self, value: Node, members: Node) -> Node:
+        """From after a key: its value, and then `members` or the end of the object."""
+        colon, comma, close = self.syntax.colon, self.syntax.comma, self.syntax.close_object
+        return Seq((colon, value, Choice((Seq((comma, members)), close))))
+
+    def more_in_doubt(self, value: Node) -> Node:
+        if value not in self._doubts:
+            self._doubts[value] = Rule("member", self.more(value, Seq((QUOTE, DOUBT))))
+        return self._doubts[value]
 
     def later(self, build: Callable[[], Node], direct: Callable[[], Node] | None = None) -> Lazy:
         return Lazy(lambda: self.guarded(build), direct=direct and (lambda: self.guarded(direct)))

@@ -13,14 +13,17 @@ from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import attrs
-import jsonschema
-from jsonschema import ValidationError
 from referencing.jsonschema import lookup_recursive_ref
 
 from workbench.constraints.regex import ecma_matcher
 from workbench.constraints.schema import drafts, references
 from workbench.constraints.schema.formats import format_check
+from workbench.constraints.schema.quick_import import import_jsonschema
 from workbench.constraints.schema.typed import TYPED
+from workbench.grammar import limits
+
+jsonschema = import_jsonschema()
+from jsonschema import ValidationError  # noqa: E402
 
 Errors = Iterator[ValidationError]
 _STOCK: dict[str, Any] = {
@@ -58,10 +61,11 @@ class Judge:
 
     def matches(self, text: str) -> bool:
         try:
-            value = loads(text)
-        except ValueError:
+            return bool(self._validator.is_valid(loads(text)))
+        except json.JSONDecodeError:
             return False
-        return bool(self._validator.is_valid(value))
+        except RecursionError:
+            raise limits.NESTING.error("#") from None
 
     def pointer(self, error: ValidationError) -> str:
         """Where the keyword behind an error is written, after following `$ref`."""
@@ -80,7 +84,7 @@ def loads(text: str) -> Any:
     """Strict JSON, with every digit kept."""
 
     def refuse(name: str) -> None:
-        raise ValueError(f"{name} is not JSON")
+        raise json.JSONDecodeError(f"{name} is not JSON", text, text.find(name))
 
     return json.loads(text, parse_float=_decimal, parse_int=_integer, parse_constant=refuse)
 
@@ -286,7 +290,7 @@ def _validator_class(draft: drafts.Draft) -> Any:
     checks |= {name: _after_type(checks[name], checks["type"]) for name in TYPED & checks.keys()}
     types = stock.TYPE_CHECKER
     types = types if draft.name == "4" else types.redefine("integer", _is_integer)
-    made: Any = jsonschema.validators.extend(stock, checks, type_checker=types)  # type: ignore[no-untyped-call]
+    made: Any = jsonschema.validators.extend(stock, checks, type_checker=types)
     fields = [(field.alias, field.name) for field in attrs.fields(made) if field.init]
 
     def evolve(self: Any, **changes: Any) -> Any:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
+from functools import cache
 
 from workbench.constraints.schema.cases import Number, Numbers
 from workbench.grammar import charset
@@ -135,9 +136,18 @@ def _digits(value: Number) -> tuple[str, str]:
     return str(whole), str(int(rest * 10**places)).zfill(places).rstrip("0")
 
 
+@cache
+def _from(low: int, whole: bool) -> Node:
+    """The numbers from 0 or 1 up, which are common enough to share."""
+    return Rule(f"at least {low}", _between(low, None, not whole).node(), shared=True)
+
+
 def _magnitudes(case: Numbers, low: Number, high: Number | None) -> Node:
+    has_step = case.step is not None and not (case.whole and case.step == 1)
+    if high is None and low in (0, 1) and not has_step and not case.avoided:
+        return _from(int(low), case.whole)
     dfa = _between(low, high, fractions=not case.whole)
-    if case.step is not None and not (case.whole and case.step == 1):
+    if case.step is not None and has_step:
         dfa &= _multiples(case.step)
     for step in case.avoided:
         dfa -= _multiples(step)

@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, reduce
+from itertools import islice, starmap
 from typing import TYPE_CHECKING
 
-from workbench.constraints.schema.cases import ANYTHING, NO_VALUE, Objects
+from workbench.constraints.schema.cases import ANYTHING, STRING, Objects
 from workbench.constraints.schema.distinct import last_value
 from workbench.constraints.schema.objects import Members, Move, State, is_plain, value_of
-from workbench.constraints.schema.strings import QUOTE, spelled_key
+from workbench.constraints.schema.strings import QUOTE, Language, spelled_key
 from workbench.constraints.schema.syntax import END_OBJECT
 from workbench.constraints.schema.wordset import WordSet
+from workbench.grammar.dfa import MANY
 from workbench.grammar.nodes import DOUBT, NOTHING, Choice, Node, Recall, Seq, choice, seq
 
 if TYPE_CHECKING:
     from workbench.constraints.schema.grammar import Builder
+
+_ANY_KEY = Language(STRING)
+
+
+def _with_key(used: WordSet, backwards: Iterator[int]) -> WordSet:
+    return used.plus([json.loads(last_value(backwards).decode())])
 
 
 class ObjectGrammar:
@@ -39,20 +46,48 @@ class ObjectGrammar:
     def names(self) -> WordSet:
         return WordSet(self.members.names)
 
+    @cached_property
+    def _kinds(self) -> list[tuple[Language, Node]]:
+        """The unnamed keys with their values, if no kind of them can run out."""
+        regions = self.members.regions
+        if any(region.size < MANY for region in regions):
+            return []
+        return [(keys, self.builder.value(r.values)) for r in regions for keys in r.keys]
+
     def inside(self) -> Node:
-        case = self.case
-        closed = (ANYTHING, NO_VALUE) in case.others and len(case.order) == len(case.properties)
+        case, builder = self.case, self.builder
+        declared = len({*case.order, *case.properties, *case.required}) == len(case.order)
         if (
-            closed
-            and self.builder.ordered
-            and is_plain(case)
-            and case.order == tuple(case.properties)
+            is_plain(case)
+            and declared
+            and builder.ordered
+            and dict(case.others).keys() <= {ANYTHING}
         ):
-            first, can_end = self._chain(NOTHING, True)[0], not case.required
+            # Most objects are this simple, and need no states.
+            value = builder.value(
+                reduce(builder.algebra.both, (v for _, v in case.others), ANYTHING)
+            )
+            tail = (
+                NOTHING
+                if value is NOTHING
+                else self._free([(_ANY_KEY, value)], WordSet(case.order))
+            )
+            first, can_end = self._chain(tail, True)[0], not case.required
         else:
             first = self._member(self.members.start, self.names)
             can_end = self.members.can_end(self.members.start)
         return choice(first, END_OBJECT) if can_end else first
+
+    def _free(self, kinds: list[tuple[Language, Node]], used: WordSet) -> Node:
+        """Unnamed members, each of some keys and their value, where nothing else is owed."""
+
+        def member(keys: Language, value: Node) -> Node:
+            def then(backwards: Iterator[int]) -> Node:
+                return self.builder.more(value, self._free(kinds, _with_key(used, backwards)))
+
+            return seq(keys.node(used), Recall(then, self.builder.more_in_doubt(value)))
+
+        return choice(*starmap(member, kinds))
 
     def _chain(self, tail: Node, may_close: bool) -> list[Node]:
         """For each declared key, the members from that one on, where only `required` matters."""
@@ -87,6 +122,8 @@ class ObjectGrammar:
                 tail = self._member(beyond, used)
                 self._chains[beyond] = self._chain(tail, members.can_end(beyond))
             return self._chains[beyond][(in_turn & -in_turn).bit_length() - 1]
+        if not state.unused and members.is_settled(state) and self._kinds:
+            return self._free(self._kinds, used)
         owed = state.unused & members.required
         if directly and owed and not in_turn:
             return self._named(state, (owed & -owed).bit_length() - 1, used)
@@ -117,8 +154,7 @@ class ObjectGrammar:
             return NOTHING
 
         def then(backwards: Iterator[int]) -> Node:
-            key = json.loads(last_value(backwards))
-            return self.builder.guarded(lambda: self._values(moves, used.plus(key)))
+            return self.builder.guarded(lambda: self._values(moves, _with_key(used, backwards)))
 
         keys = choice(*(language.node(used) for language in self.members.regions[index].keys))
         return seq(keys, Recall(then, self.builder.later(lambda: self._values(moves, None))))

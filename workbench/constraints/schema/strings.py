@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import and_
 
 from workbench.constraints.schema.cases import Strings, lesser, outside, within
@@ -71,7 +71,7 @@ def _filtered(listed: Strings, other: Strings, wanted: bool) -> list[Strings]:
 
 
 def _without(excluded: WordSet | None, more: Iterable[str]) -> WordSet:
-    return reduce(WordSet.plus, more, excluded) if excluded else WordSet(more)
+    return excluded.plus(more) if excluded else WordSet(more)
 
 
 def meet(a: Strings, b: Strings) -> list[Strings]:
@@ -149,12 +149,11 @@ class Language:
     def _can_outgrow(self, excluded: WordSet) -> bool:
         """Whether each excluded string starts a longer one, so that a veto leaves no dead end."""
         most = self.case.most
-        if most is None and self.dfa.is_endless:
-            return True
-        return all(self._goes_on(word) for word in excluded if holds(self._bare(), word))
+        return (most is None and self._is_endless) or all(map(self._goes_on, excluded))
 
-    def _bare(self) -> Strings:
-        return replace(self.case, excluded=None)
+    @cached_property
+    def _is_endless(self) -> bool:
+        return self.dfa.is_endless
 
     def _goes_on(self, word: str) -> bool:
         dfa, state = self.dfa, 0
@@ -174,7 +173,7 @@ class Language:
         count = self.dfa.count(case.least, case.most)
         if count is None or count >= MANY:
             return MANY
-        return count - sum(1 for _ in self._generated(case.excluded or ()))
+        return count - len(set(self._generated(case.excluded or ())))
 
     def _generated(self, texts: Iterable[str]) -> Iterator[str]:
         least, most = self.case.least, self.case.most

@@ -12,6 +12,7 @@ from workbench.grammar.dfa import Dfa
 from workbench.grammar.nodes import EPSILON, Chars, Node, Repeat, Rule, Words, choice, seq
 
 MOST_INDENT = 40
+NAMED = ("flexible", "compact", "spaced")
 _NAMES = "'flexible', 'compact', 'spaced' or a regex of spaces, tabs and line breaks"
 
 

@@ -3,66 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
-from os.path import commonprefix
+from itertools import chain
 
-from workbench.grammar.nodes import EPSILON, NOTHING, Node, choice, literal, seq, words
+from workbench.grammar.nodes import NOTHING, Node, choice, literal, seq, words
 
-_FEW = 12
+_BATCH = 24
+_DEEPEST = 100  # characters; words that share more than this stay in one list
 
 
 class WordSet:
-    """An immutable radix tree whose leaves are short lists.
+    """An immutable trie in which new words wait in a short list, and move down in batches.
 
-    Adding a word makes new nodes only along its path, so the thousandth key of an object costs
-    no more than the twentieth.
+    So the thousandth key of an object costs little more than the twentieth.
 
-    >>> sorted(WordSet(["a"]).plus("ab").plus("a"))
+    >>> sorted(WordSet(["a"]).plus(["ab"]))
     ['a', 'ab']
     """
 
-    def __init__(
-        self, here: Iterable[str] = (), below: dict[str, tuple[str, WordSet]] | None = None
-    ) -> None:
-        self._here = tuple(here)
-        self._below = below or {}  # by first character: a prefix, and what follows it
+    __slots__ = ("_below", "_branches", "_here", "_node")
 
-    def plus(self, word: str) -> WordSet:
-        if word in self._here:
-            return self
-        if not word or (len(self._here) < _FEW and not self._below):
-            return WordSet((*self._here, word), self._below)
-        prefix, child = self._below.get(word[0], (word, WordSet()))
-        shared = commonprefix([prefix, word])
-        if shared != prefix:
-            child = WordSet((), {prefix[len(shared)]: (prefix[len(shared) :], child)})
-        branch = (shared, child.plus(word[len(shared) :]))
-        return WordSet(self._here, {**self._below, word[0]: branch})
+    def __init__(self, here: Iterable[str] = ()) -> None:
+        self._here = dict.fromkeys(here)
+        self._below: dict[str, tuple[WordSet, Node]] = {}  # by first character
+        self._branches: Node = NOTHING
+        self._node: Node | None = None
+
+    def plus(self, more: Iterable[str], depth: int = 0) -> WordSet:
+        grown = WordSet(chain(self._here, more))
+        grown._below, grown._branches = self._below, self._branches
+        if len(grown._here) > _BATCH and depth < _DEEPEST:
+            groups: dict[str, list[str]] = {}
+            for word in filter(None, grown._here):
+                groups.setdefault(word[0], []).append(word[1:])
+            grown._here, grown._below = dict.fromkeys(grown._here.keys() & {""}), dict(self._below)
+            for first, rests in groups.items():
+                child = self._below.get(first, (WordSet(),))[0].plus(rests, depth + 1)
+                grown._below[first] = (child, seq(literal(first), child.node))
+            grown._branches = choice(*(node for _, node in grown._below.values()))
+        return grown
 
     def __contains__(self, word: str) -> bool:
-        if word in self._members:
-            return True
-        prefix, child = self._below.get(word[:1], ("", None))
-        return child is not None and word.startswith(prefix) and word[len(prefix) :] in child
+        below = self._below.get(word[:1])
+        return word in self._here or (below is not None and word[1:] in below[0])
 
     def __iter__(self) -> Iterator[str]:
         yield from self._here
-        for prefix, child in self._below.values():
-            yield from (prefix + rest for rest in child)
-
-    @cached_property
-    def _members(self) -> frozenset[str]:
-        return frozenset(self._here)
+        for first, (child, _) in self._below.items():
+            yield from (first + rest for rest in child)
 
     @property
     def node(self) -> Node:
-        return self._after("")
-
-    def _after(self, prefix: str) -> Node:
-        nodes = self.__dict__.setdefault("_nodes", {})
-        if prefix not in nodes:
-            options = [child._after(start) for start, child in self._below.values()]
-            body = choice(words(self._here) if self._here else NOTHING, *options)
-            nodes[prefix] = seq(literal(prefix) if prefix else EPSILON, body)
-        node: Node = nodes[prefix]
-        return node
+        if self._node is None:
+            self._node = choice(words(list(self._here)), self._branches)
+        return self._node

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from workbench.engine.jit import Cells, inlined, kernel, popcount
+from workbench.engine.jit import Cells, kernel, popcount
 from workbench.engine.kernels import layout as L
 from workbench.engine.kernels.memory import set_bit
 
@@ -46,7 +46,7 @@ def class_overlap(m: Cells, chars: int, low: int, high: int) -> int:
     return EVERY if left & 1 else NONE
 
 
-@inlined
+@kernel
 def overlap(m: Cells, pc: int, reg: int, low: int, high: int) -> int:
     if m[pc] == L.CHAR:
         return class_overlap(m, m[pc + L.OPERAND], low, high)
@@ -123,7 +123,7 @@ def read_escape(m: Cells, pc: int, reg: int, part: int, byte: int) -> int:
     return narrowed(m, pc, reg, part, 0 if phase == last else phase - 1, base, size)
 
 
-@inlined
+@kernel
 def letters(ascii_3: int, ascii_4: int) -> int:
     """The number of letters in the upper two words of an ASCII bitmap."""
     return popcount(ascii_3 & 0x07FFFFFE) + popcount(ascii_4 & 0x07FFFFFE)
@@ -158,7 +158,7 @@ def prepare_class(m: Cells, pc: int) -> None:
     m[chars + L.READY] = 1
 
 
-@inlined
+@kernel
 def first_byte(code: int) -> int:
     if code < 0x80:
         return code
@@ -167,7 +167,7 @@ def first_byte(code: int) -> int:
     return 0xE0 | code >> 12 if code < 0x10000 else 0xF0 | code >> 18
 
 
-@inlined
+@kernel
 def add_live_bytes(m: Cells, bitmap: int, pc: int, reg: int, part: int) -> None:
     """Add exactly the bytes that a thread can take."""
     if part > L.VETO:

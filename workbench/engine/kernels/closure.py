@@ -9,7 +9,7 @@ this position is an item too, and threads name it by its negated address until i
 
 from __future__ import annotations
 
-from workbench.engine.jit import Cells, inlined, kernel
+from workbench.engine.jit import Cells, kernel
 from workbench.engine.kernels import layout as L
 from workbench.engine.kernels.memory import intern, put_row, reserve, sort_rows
 
@@ -22,7 +22,7 @@ RETURNED = L.PART  # set in a frame's item once its rule has matched the empty t
 BUCKET_SHARE = 16
 
 
-@inlined
+@kernel
 def append(m: Cells, pc: int, reg: int, frame: int, part: int) -> int:
     item = m[L.ITEM_END]
     if item + ITEM > m[L.STACK]:
@@ -57,9 +57,11 @@ def find(m: Cells, pc: int, reg: int, frame: int, part: int) -> int:
     return item
 
 
-@inlined
+@kernel
 def add(m: Cells, pc: int, reg: int, frame: int, part: int) -> None:
-    if m[pc] == L.CHAR:  # it adds no more items, and repeats go when the state is sorted
+    if m[pc] == L.CHAR or (
+        m[pc] == L.WORDS and reg != 0
+    ):  # it adds no more items, and repeats go when the state is sorted
         append(m, pc, reg, frame, part)
     else:
         find(m, pc, reg, frame, part)
@@ -104,7 +106,7 @@ def expand(m: Cells, item: int, hopeful: int) -> None:
         item += ITEM
 
 
-@inlined
+@kernel
 def start_words(m: Cells, pc: int, frame: int, part: int) -> None:
     lengths = pc + L.OPERAND + 1
     at = lengths + m[pc + L.OPERAND]
@@ -155,13 +157,13 @@ def leave(m: Cells, frame: int) -> None:
             row += L.ROW
 
 
-@inlined
+@kernel
 def parent_of(m: Cells, row: int) -> int:
     parent = m[row + L.PARENT]
     return parent if parent >= 0 else member_frame(m, row, -1 - parent)
 
 
-@inlined
+@kernel
 def member_frame(m: Cells, row: int, member: int) -> int:
     """The first row of `member`, in the record that holds `row`."""
     while m[row] < member:

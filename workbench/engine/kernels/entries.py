@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from workbench.engine.jit import Array, Cells, entry
 from workbench.engine.kernels import layout as L
-from workbench.engine.kernels.closure import append, expand, parent_of
+from workbench.engine.kernels.closure import parent_of
 from workbench.engine.kernels.masks import fill_mask
 from workbench.engine.kernels.memory import clear
 from workbench.engine.kernels.slices import build_slice
-from workbench.engine.kernels.states import begin, derive, replay, settle, step
+from workbench.engine.kernels.states import derive, replay, sprout, step
 from workbench.engine.kernels.trie import build_trie
 
 SLOW = -1  # the call has to take the long way, in Python
@@ -47,12 +47,7 @@ def take(memory: Array, state: int, byte: int) -> int:
 @entry
 def close(memory: Array, threads: Array) -> int:
     """The state that these rows of threads lead to, with no input."""
-    m, rows = Cells(memory), Cells(threads)
-    begin(m)
-    for row in range(0, len(threads), L.ROW):
-        append(m, rows[row], rows[row + L.REG], rows[row + L.FRAME], rows[row + L.PART])
-    expand(m, m[L.ITEMS], 0)
-    return settle(m)
+    return sprout(Cells(memory), Cells(threads), 0, len(threads), 0)
 
 
 @entry

@@ -26,7 +26,7 @@ HEADER = 24
 # Instructions, and the cells that follow each opcode.
 RETURN = 0
 WORDS = 1  # next, escaped, count, each word's length, then all their code points
-CHAR = 2  # next, escaped, class
+CHAR = 2  # next, escaped, class, and the counters between which it acts alike (see states.twin)
 RECALL = 3  # meanwhile
 SPLIT = 4  # count, targets
 JUMP = 5  # next
@@ -35,7 +35,7 @@ CALL = 7  # next, entry, and where to go instead if the callee matched nothing (
 EXCEPT = 8  # body, veto
 DOUBT = 9
 LAZY = 10  # one spare cell, so that it can become a JUMP
-NEXT, ESCAPED, OPERAND = 1, 2, 3
+NEXT, ESCAPED, OPERAND, ALIKE_FROM, ALIKE_TO = 1, 2, 3, 4, 5
 THE_RETURN = HEADER  # the one RETURN, which starts every program
 LAST = 1 << 24  # set on the last code point of a word
 
@@ -56,7 +56,7 @@ VETO = 1
 MEMBER, CALLER, COUNTER, PARENT = 0, 1, 2, 3
 
 # An interned record's key starts with its tag and its length.
-FRAME_TAG, STATE_TAG, RUN_TAG, SLICE_TAG = -1, -2, -3, -4
+FRAME_TAG, STATE_TAG, SEEDS_TAG, RUN_TAG, SLICE_TAG = -1, -2, -3, -4, -5
 
 # A state is a set of threads.
 LIVE = 0  # a bitmap of the bytes that it can take, then the count of ones before each word
@@ -66,15 +66,17 @@ MASK = 17  # its mask, if that is cached
 DOUBTED = 18  # a list of the tokens that its mask leaves in doubt, after its length, or 0
 VISITED = 19
 LINK_RUN, LINK_NEXT, LINK_AFTER, LINK_EVEN = 20, 21, 22, 23  # see runs.link
-KEY, KEY_LENGTH, FLAGS, THREADS = 24, 25, 26, 27
+ROOM, TWIN = 24, 25  # see states.twin
+KEY, KEY_LENGTH, FLAGS, THREADS = 26, 27, 28, 29
 ACCEPTING, RECALLING, DOUBTFUL, VETOING, HAS_WIDE = 1, 2, 4, 8, 16
 
 # A trie node. Its children are adjacent; more than FEW of them follow a bitmap like a state's.
-NODE = 6
+NODE = 7
 LABEL = 0  # the byte that leads here, plus 256 times the number of children
 CHILD = 1
 TOKEN = 2  # one token that ends here, or -1
 OWN, BELOW, BEYOND = 3, 4, 5  # a token list: those that end here, then those further down
+DEPTH = 6  # the most bytes that a token has beyond this node
 FEW = 4
 
 # The rest of a vocabulary's header. A table of masks holds their addresses.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from workbench.engine.jit import Cells, inlined, kernel
+from workbench.engine.jit import Cells, kernel
 from workbench.engine.kernels import layout as L
 from workbench.engine.kernels.memory import (
     allocate,
@@ -21,6 +21,7 @@ from workbench.engine.kernels.states import (
     move,
     step,
     threads_end,
+    twin,
 )
 from workbench.engine.kernels.trie import push, push_children
 from workbench.engine.kernels.walk import allow_own, doubt, walk
@@ -86,7 +87,7 @@ def paint(m: Cells, v: Cells, out: Cells, state: int) -> None:
         apply_vetoes(m, v, out, whole)
 
 
-@inlined
+@kernel
 def vetoes_of(m: Cells, state: int) -> int:
     """A state that accepts where one of the vetoes of `state` ends."""
     start = end = reserve(m, threads_end(m, state) - state) + L.THREADS
@@ -131,6 +132,8 @@ def apply_vetoes(m: Cells, v: Cells, out: Cells, state: int) -> None:
 def fill_mask(m: Cells, v: Cells, out: Cells, state: int) -> int:
     """Write a state's mask, and return its list of tokens in doubt, or 0."""
     size = v[L.MASK_WORDS]
+    if m[state + L.ROOM] >= v[v[L.TRIE] + L.DEPTH]:
+        state = twin(m, state)
     if m[state + L.MASK] != 0:
         copy(out, 0, m, m[state + L.MASK], size)
         return m[state + L.DOUBTED]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from workbench.engine.jit import Cells, inlined, kernel, popcount
+from workbench.engine.jit import Cells, kernel, popcount
 from workbench.engine.kernels import layout as L
 
 
-@inlined
+@kernel
 def reserve(m: Cells, size: int) -> int:
     """The address of `size` free cells, which stay free until TOP is moved past them."""
     if m[L.TOP] + size > m[L.LIMIT]:
@@ -14,13 +14,13 @@ def reserve(m: Cells, size: int) -> int:
     return m[L.TOP]
 
 
-@inlined
+@kernel
 def clear(m: Cells, at: int, size: int) -> None:
     for i in range(size):
         m[at + i] = 0
 
 
-@inlined
+@kernel
 def allocate(m: Cells, size: int) -> int:
     at = reserve(m, size)
     m[L.TOP] = at + size
@@ -28,7 +28,7 @@ def allocate(m: Cells, size: int) -> int:
     return at
 
 
-@inlined
+@kernel
 def copy(target: Cells, at: int, source: Cells, start: int, size: int) -> None:
     for i in range(size):
         target[at + i] = source[start + i]
@@ -80,12 +80,12 @@ def rehash(m: Cells, size: int) -> None:
     m[L.TABLE_SIZE] = size
 
 
-@inlined
+@kernel
 def put_row(m: Cells, at: int, a: int, b: int, c: int, d: int) -> None:
     m[at], m[at + 1], m[at + 2], m[at + 3] = a, b, c, d
 
 
-@inlined
+@kernel
 def row_order(m: Cells, at: int, a: int, b: int, c: int, d: int) -> int:
     """Negative, zero or positive, as the row at `at` sorts before, with or after (a, b, c, d)."""
     return m[at] - a or m[at + 1] - b or m[at + 2] - c or m[at + 3] - d
@@ -115,22 +115,22 @@ def sort_rows(m: Cells, start: int, end: int) -> int:
     return kept
 
 
-@inlined
+@kernel
 def has_bit(m: Cells, bitmap: int, bit: int) -> bool:
     return (m[bitmap + (bit >> 5)] >> (bit & 31)) & 1 != 0
 
 
-@inlined
+@kernel
 def set_bit(m: Cells, bitmap: int, bit: int) -> None:
     m[bitmap + (bit >> 5)] |= 1 << (bit & 31)
 
 
-@inlined
+@kernel
 def clear_bit(m: Cells, bitmap: int, bit: int) -> None:
     m[bitmap + (bit >> 5)] &= ~(1 << (bit & 31))
 
 
-@inlined
+@kernel
 def fill_ranks(m: Cells, bitmap: int) -> None:
     ones = 0
     for word in range(8):
@@ -138,7 +138,7 @@ def fill_ranks(m: Cells, bitmap: int) -> None:
         ones += popcount(m[bitmap + word])
 
 
-@inlined
+@kernel
 def rank(m: Cells, bitmap: int, byte: int) -> int:
     """How many of a bitmap's bytes are below `byte`."""
     word = bitmap + (byte >> 5)

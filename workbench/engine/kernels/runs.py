@@ -7,7 +7,7 @@ run is even if no thread on the way tells its characters apart.
 
 from __future__ import annotations
 
-from workbench.engine.jit import Cells, inlined, kernel, lowest
+from workbench.engine.jit import Cells, kernel, lowest
 from workbench.engine.kernels import layout as L
 from workbench.engine.kernels.characters import WIDE_LETTERS, add_live_bytes, letters
 from workbench.engine.kernels.memory import clear, copy, intern, reserve, set_bit
@@ -21,12 +21,12 @@ SHORTEST_UNEVEN = 12  # below this, too many tokens outlast an uneven run to try
 NOTES = 16
 
 
-@inlined
+@kernel
 def notes(m: Cells) -> int:
     return m[L.ITEMS] - NOTES
 
 
-@inlined
+@kernel
 def raw_ascii(m: Cells, pc: int, word: int) -> int:
     """One word of the bitmap of ASCII characters that a CHAR takes as a single byte."""
     bits = m[m[pc + L.OPERAND] + L.STARTS + word]
@@ -58,7 +58,7 @@ def choose_run(m: Cells, state: int) -> int:
     return intern(m, key)
 
 
-@inlined
+@kernel
 def covers(m: Cells, thread: int, run: int) -> bool:
     if not is_wide(m, thread):
         return False
@@ -124,6 +124,9 @@ def find_slice(m: Cells, v: Cells, node: int, run: int, even: int) -> tuple[Cell
     plain = node == v[L.TRIE]
     for cell in range(L.RUN_ASCII, L.RUN_LENGTH):
         plain = plain and m[run + cell] == v[v[L.PLAIN] + cell]
+    for word in range(4 * even):
+        known = v[v[L.PLAIN_SLICES] + L.SLICE_END + L.SLICE_EXITS + word]
+        plain = plain and m[notes(m) + word] & ~m[run + L.RUN_ASCII + word] & ~known == 0
     if plain:
         return v, v[L.PLAIN_SLICES] + even * L.SLICE_END
     record = reserve(m, L.SLICE_END)

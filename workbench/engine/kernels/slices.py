@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from workbench.engine.jit import Cells, inlined, kernel, lowest
+from workbench.engine.jit import Cells, kernel, lowest
 from workbench.engine.kernels import layout as L
 from workbench.engine.kernels.characters import EVERY, class_overlap
 from workbench.engine.kernels.memory import allocate, clear, clear_bit, has_bit
-from workbench.engine.kernels.trie import CURSOR, ENTRY, ENTRY_TOKEN, build_trie
+from workbench.engine.kernels.trie import CURSOR, ENTRY, ENTRY_TOKEN, STOP, build_trie
 
 
-@inlined
+@kernel
 def stand_in(m: Cells, run: int) -> int:
     """One letter of a run."""
     lower = m[run + L.RUN_ASCII + 3] & 0x07FFFFFE
@@ -76,7 +76,6 @@ def list_leavers(m: Cells, v: Cells, record: int, mask: int, depth: int) -> int:
             if text < entry + ENTRY:
                 raise L.Full
             m[entry + CURSOR], m[entry + ENTRY_TOKEN] = text, token
-            entry += ENTRY
             at, alike = text, m[record + L.SLICE_EVEN] != 0
             for source in range(start, end):
                 byte = v[source]
@@ -87,4 +86,6 @@ def list_leavers(m: Cells, v: Cells, record: int, mask: int, depth: int) -> int:
                 if not alike or byte >> 6 != 2:
                     m[at] = letter if alike else byte
                     at += 1
+            m[entry + STOP] = at - 1
+            entry += ENTRY
     return (entry - m[L.ITEMS]) // ENTRY

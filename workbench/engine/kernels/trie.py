@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from workbench.engine.jit import Cells, inlined, kernel, lowest, popcount
+from workbench.engine.jit import Cells, kernel, lowest, popcount
 from workbench.engine.kernels import layout as L
 from workbench.engine.kernels.memory import (
     allocate,
@@ -14,12 +14,12 @@ from workbench.engine.kernels.memory import (
     set_bit,
 )
 
-# What a trie is built from, in the ITEMS region: where a spelling goes on, and its token.
-ENTRY = 3
-CURSOR, ENTRY_TOKEN, LINK = 0, 1, 2
+# What a trie is built from, in the ITEMS region: where a spelling goes on, its token, and its -1.
+ENTRY = 4
+CURSOR, ENTRY_TOKEN, STOP, LINK = 0, 1, 2, 3
 
 
-@inlined
+@kernel
 def push(m: Cells, top: int, a: int, b: int) -> int:
     if top + 2 > m[L.DOUBTS]:
         raise L.Full
@@ -45,6 +45,7 @@ def build_trie(t: Cells, count: int) -> int:
         clear(t, bitmap, 8)
         while entry != 0:
             following, byte = t[entry + LINK], t[t[entry + CURSOR]]
+            t[node + L.DEPTH] = max(t[node + L.DEPTH], t[entry + STOP] - t[entry + CURSOR])
             if byte < 0:
                 t[node + L.TOKEN] = t[listed] = t[entry + ENTRY_TOKEN]
                 listed += 1
@@ -79,7 +80,7 @@ def build_trie(t: Cells, count: int) -> int:
     return root
 
 
-@inlined
+@kernel
 def push_children(m: Cells, top: int, t: Cells, node: int, bitmap: int, state: int) -> int:
     """Push (child, `state`) for each child of `node` whose byte is in the bitmap at `m[bitmap]`."""
     first, count = t[node + L.CHILD], t[node + L.LABEL] >> 8

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from workbench.engine.jit import Cells, inlined, kernel
+from workbench.engine.jit import Cells, kernel
 from workbench.engine.kernels import layout as L
 from workbench.engine.kernels.memory import copy, set_bit
-from workbench.engine.kernels.states import move
+from workbench.engine.kernels.states import move, twin
 from workbench.engine.kernels.trie import push_children
 
 
-@inlined
+@kernel
 def allow_own(out: Cells, t: Cells, node: int) -> None:
     if t[node + L.TOKEN] >= 0:
         set_bit(out, 0, t[node + L.TOKEN])
@@ -42,6 +42,8 @@ def walk(m: Cells, out: Cells, t: Cells, node: int, state: int, bitmap: int) -> 
             state = move(m, state, label & 255)
             if state == 0:
                 continue
+            if m[state + L.ROOM] >= t[node + L.DEPTH]:
+                state = twin(m, state)
             if m[state + L.FLAGS] & L.DOUBTFUL:
                 doubt(m, t, t[node + L.BELOW], t[node + L.BEYOND])
             else:
