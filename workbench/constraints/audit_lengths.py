@@ -49,9 +49,11 @@ def _in_grammar(constraint: Constraint, node: N.Node, source: N.Source, rule: st
     if isinstance(node, N.Rule):
         return Note(where, f"{node.name} can contain itself to any depth")
     written = isinstance(source, N.Span) and constraint.text[source.start : source.end]
-    own = quoted(written) if written and not written.startswith("%import") else "a part"
-    what = f"{own}{f' of {rule}' if rule else ''} has no longest text"
-    return Note(where, f"{what}: use a count, such as {{1,20}}")
+    part = quoted(written) if written else "this part"
+    if rule:
+        is_whole = not written or written.startswith(("%import", rule + ":"))
+        part = rule if is_whole else f"{part} in {rule}"
+    return Note(where, f"{part} has no longest text: give it a count")
 
 
 class _Nodes:

@@ -9,6 +9,7 @@ from workbench.constraints.token_walk import TokenWalk, spelling
 from workbench.engine.vocabulary import Vocabulary
 
 _WORK = 12_000_000  # as `TokenWalk` counts it: a few tenths of a second
+_DETOUR = 32  # tokens that are tried beyond the shortest text's length, if that cannot be spelled
 
 
 def fewest_tokens(
@@ -24,7 +25,7 @@ def fewest_tokens(
             return depth, True
         depth, last, layer = depth + 1, layer, []
         for state, text in last if depth != enough else ():
-            if walk.work > _WORK:
+            if walk.work > _WORK or depth > len(shortest) + _DETOUR:
                 return enough, False
             moves = walk.moves(state, text)
             targets, first = np.unique(moves.states, return_index=True)

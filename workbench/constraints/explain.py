@@ -12,7 +12,7 @@ from workbench.constraints.cause import Cause
 from workbench.constraints.reader import Reader, Stop, calls, decoded, encoded, reader_of
 from workbench.constraints.wording import listed, quoted, visible
 from workbench.errors import WorkbenchError
-from workbench.grammar.nodes import Span
+from workbench.grammar.nodes import Span, is_encodable
 
 Verdict = Literal["valid", "not generable", "unfinished", "invalid"]
 
@@ -83,9 +83,9 @@ def explain(constraint: Constraint, text: str) -> Explanation:
     stop = reader.read(data)
     generable = stop.taken == len(data) and reader.automaton.accepts(stop.state)
     verdict: Verdict
-    if generable or constraint.matches(text):
-        if generable:
-            return Explanation(text, "valid")
+    if generable:
+        return Explanation(text, "valid")
+    if _is_narrowed_away(constraint, text):
         verdict, offset = "not generable", len(decoded(data[: stop.taken]))
         cause = _narrowing(reader, data, stop) or _spelling(reader, text, offset)
     elif reader.is_json:
@@ -130,9 +130,18 @@ def obstacle(constraint: Constraint, data: bytes, ending: bool = False) -> tuple
         if later < len(decoded(data).rstrip()):
             cause = other._replace(expected=cause.expected)
     elif cause is None and reader.is_json:
-        cause = explain_schema.cause_at(reader, text[: offset + 1], offset)
-        cause = cause or _spelling(reader, text, offset)
+        cause = explain_schema.cause_in_prefix(reader, stop.state, text, offset)
     return stop.taken, cause or _in_grammar(reader, text, offset)
+
+
+def _is_narrowed_away(constraint: Constraint, text: str) -> bool:
+    """Whether a text that is not generated is valid. lark and `re` can be slow to say so."""
+    options = {narrowing.option for narrowing in constraint.narrowings()}
+    if not options and is_encodable(text):
+        return False
+    if options == {"max_whitespace"} and is_encodable(text) and (wider := _wider(constraint)):
+        return wider.automaton.matches(text)
+    return constraint.matches(text)
 
 
 def _breaks_utf8(data: bytes) -> bool:

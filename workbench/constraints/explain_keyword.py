@@ -6,20 +6,22 @@ The judge knows every keyword that a value breaks, but not when. This module joi
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
 from workbench.constraints.json_prefix import Path, scan
-from workbench.constraints.wording import listed, quoted, shortened
+from workbench.constraints.wording import listed, quoted, shortened, visible
 
 # These can still be met while a value is open.
 _AT_THE_CLOSE = {"required", "dependentRequired", "dependencies", "minProperties"}
 _AT_THE_CLOSE |= {"minItems", "contains", "minContains", "minLength"}
 # Where several hold against one prefix, the earlier are the surer causes.
 _SURE = ["type", "maxLength", "maxItems", "maxProperties", "const", "enum", "maximum"]
-_NOT_A_VALUE = (ValueError, RecursionError)
+_NOT_A_VALUE = (ValueError, ArithmeticError, RecursionError)
 
 
 def blamed(schema: Any, text: str, offset: int) -> tuple[str, str] | None:
@@ -34,8 +36,22 @@ def blamed(schema: Any, text: str, offset: int) -> tuple[str, str] | None:
     try:
         value = schema.loads(text)
     except _NOT_A_VALUE:
-        return death.best(filter(death.can_cause, death.errors)) if death.letter else None
-    return death.best(death.leaves(schema.errors(value)))
+        return death.in_prefix()
+    return death.in_whole(value)
+
+
+@lru_cache(maxsize=16)
+def _tuple_length(schema: Any) -> int:
+    """From which index on a schema treats all items alike."""
+    longest, values = 0, [schema.schema, dict(schema.documents or {})]
+    for value in values:
+        if isinstance(value, dict):
+            tuples = (value.get(keyword) for keyword in ("prefixItems", "items"))
+            longest = max([longest, *(len(one) for one in tuples if isinstance(one, list))])
+        values += (
+            value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        )
+    return longest
 
 
 class _Death:
@@ -52,8 +68,44 @@ class _Death:
         if len(after.frames) < len(here.frames):
             self.closed.append(after.latest)
             self.path = self.path if here.pending else after.latest
-        self.errors = self.leaves(schema.errors(self.value))
-        self._known = {_identity(error) for error in self.errors}
+        self._known: set[tuple[Any, ...]] = set()
+
+    def in_whole(self, value: Any) -> tuple[str, str] | None:
+        errors = self.leaves(self.schema.errors(value))
+        if len(errors) > 1:
+            self._known = set(map(_identity, self.leaves(self.schema.errors(self.value))))
+        return self.best(errors)
+
+    def in_prefix(self) -> tuple[str, str] | None:
+        if not self.letter:
+            return None
+        short = self._without_earlier_items()
+        return (short and short._judged()) or self._judged()
+
+    def _judged(self) -> tuple[str, str] | None:
+        return self.best(filter(self.can_cause, self.leaves(self.schema.errors(self.value))))
+
+    def _without_earlier_items(self) -> _Death | None:
+        """The same with the open arrays shortened, so that a long text costs no more to judge."""
+        kept, short = _tuple_length(self.schema), copy.copy(self)
+
+        def cut(value: Any, path: Path) -> Any:
+            if not path:
+                return value
+            if isinstance(value, dict):
+                return value | {path[0]: cut(value[path[0]], path[1:])}
+            return [*value[:-1][:kept], cut(value[-1], path[1:])]
+
+        def moved(path: Path) -> Path:
+            return tuple(min(part, kept) if isinstance(part, int) else part for part in path)
+
+        short.path, short.closed = moved(self.path), list(map(moved, self.closed))
+        # A bracket or comma of an array may break its count, so that array has to stay whole.
+        of_array = self.letter in "]," and any(isinstance(f, int) for f in self.here.frames[-1:])
+        if short.path == self.path or (of_array and not self.here.pending.startswith('"')):
+            return None
+        short.value = cut(self.value, self.path)
+        return short
 
     def leaves(self, errors: Iterable[Any]) -> list[Any]:
         """Each error, or for a choice that had only one branch left, that branch's errors."""
@@ -116,10 +168,19 @@ class _Death:
             _SURE.index(keyword) if keyword in _SURE else len(_SURE),
         )
 
+    def _subject(self) -> str:
+        """The string, number or word that the dead character is in."""
+        text = visible(self.written if len(self.written) <= 40 else "…" + self.written[-36:])
+        if self.written[0] != '"':
+            return quoted(text)
+        if self.written == '"':
+            return "a string"
+        return text if self.path in self.closed else f'{text}…"'
+
     def _in_words(self, error: Any) -> str:
         keyword, wanted = error.validator, error.validator_value
         own = tuple(error.absolute_path) == self.path
-        subject = quoted((self.written if own else "")[-39:] or self.letter or self.written)
+        subject = self._subject() if own and self.written else quoted(self.letter or self.written)
         if keyword == "required" and isinstance(wanted, list):
             missing = [json.dumps(key) for key in wanted if key not in error.instance]
             return f"{listed(missing, last='and')} {'is' if len(missing) == 1 else 'are'} required"
@@ -133,7 +194,7 @@ class _Death:
             f'"{keyword}": {shortened(json.dumps(wanted, ensure_ascii=False, default=float), 60)}'
         )
         if wanted is False and keyword.endswith("Properties") and self.letter:
-            key = f"no key starts with {subject}" if self.written else "no other key may follow"
+            key = f"no key is {subject}" if self.here.in_key else "no other key may follow"
             return f"{key} ({rule})"
         return f"{subject} {'cannot' if self.letter else 'does not yet'} meet {rule}"
 

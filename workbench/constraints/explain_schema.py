@@ -16,7 +16,7 @@ from workbench.constraints.wording import quoted
 from workbench.errors import ConstraintError
 
 _WIDEST = {"whitespace": r"[ \t\n\r]*", "key_order": "any"}
-_LONGEST_EXPONENT = 400
+_LONGEST_EXPONENT, _MOST_KNOWN = 400, 50_000
 _SPACING = {
     "flexible": "nothing, a space, or a line break and an indent between JSON tokens",
     "compact": "no whitespace between JSON tokens",
@@ -64,18 +64,33 @@ def cause_at(reader: Reader, text: str, offset: int) -> Cause | None:
     return None
 
 
+def cause_in_prefix(reader: Reader, state: int, text: str, offset: int) -> Cause:
+    """As `cause_at`, but remembered: the tokens of a trace die at few places, again and again."""
+    here = scan(text[:offset])
+    key = (state, json_prefix.field(here.path), here.pending, text[offset : offset + 1])
+    known = _known_causes(reader)
+    if key not in known or not key[-1]:
+        if len(known) > _MOST_KNOWN:
+            known.clear()
+        known[key] = cause_at(reader, text[: offset + 1], offset)
+    return known[key] or spelling_at(reader, text, offset)
+
+
+@lru_cache(maxsize=16)
+def _known_causes(reader: Reader) -> dict[tuple[Any, ...], Cause | None]:
+    return {}
+
+
 def option_at(reader: Reader, data: bytes) -> Cause | None:
     """The option that rules out the last byte of `data`, if one does."""
     schema: Any = reader.constraint
     before, letter = decoded(data[:-1]), chr(data[-1])
     here = scan(before)
-    if here.feed(letter).broken:
+    in_scalar = here.in_value and here.pending and letter not in WHITESPACE + ",]}"
+    if in_scalar or here.feed(letter).broken:
         return None
-    source, expected = _position(reader, before)
-    whole = reader.automaton.accepts(reader.read(data[:-1]).state)
-    if letter in WHITESPACE and (whole or not before):
-        reason = "no whitespace is generated outside the value"
-        return Cause(source, reason, expected, "whitespace")
+    if letter in WHITESPACE and (not before or reader.automaton.accepts(reader.read(data).state)):
+        return _cause(reader, before, "no whitespace is generated outside the value", "whitespace")
     spacing = _SPACING.get(schema.whitespace, "only its matches between JSON tokens")
     reasons = {
         "whitespace": f"whitespace={schema.whitespace!r} allows {spacing}",
@@ -83,7 +98,7 @@ def option_at(reader: Reader, data: bytes) -> Cause | None:
     }
     for options in (("whitespace",), ("key_order",), tuple(_WIDEST)):
         if (wider := _widened(schema, *options)) and wider.takes(data):
-            return Cause(source, reasons[options[-1]], expected, options[-1])
+            return _cause(reader, before, reasons[options[-1]], options[-1])
     return None
 
 
@@ -119,6 +134,11 @@ def _keys(text: str) -> list[str]:
     for part in here.path:
         value = value[part]
     return list(value) if here.expect == "key" else []
+
+
+def _cause(reader: Reader, before: str, reason: str, option: str) -> Cause:
+    source, expected = _position(reader, before)
+    return Cause(source, reason, expected, option)
 
 
 def _position(reader: Reader, before: str) -> tuple[Any, str]:

@@ -7,8 +7,6 @@ import json
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
 from workbench.constraints import json_prefix, wording
 from workbench.constraints.base import Constraint
 from workbench.engine import endings
@@ -20,7 +18,8 @@ from workbench.grammar.nodes import EPSILON, Choice, Node, Repeat, Rule, Seq, So
 
 IGNORED = "%ignore"
 
-_STRIDE = 32  # bytes between the states that are remembered
+_BLOCK, _MOST_BLOCKS = 32, 50_000  # bytes between the states that are remembered, and how many
+_Trie = dict[bytes, tuple[int, "_Trie"]]
 _NO_TAIL = Choice((EPSILON,))
 
 
@@ -42,7 +41,7 @@ class Stop(NamedTuple):
 
 
 class Reader:
-    """It remembers its last text, so that one which starts alike costs only the difference."""
+    """It remembers the texts it has read, so that one which starts alike costs only the rest."""
 
     def __init__(self, constraint: Constraint) -> None:
         self.constraint = constraint
@@ -51,26 +50,29 @@ class Reader:
         grammar = constraint.grammar
         self.automaton = Automaton(_with_calls(grammar) if self.has_rules else grammar)
         self.threads = lru_cache(maxsize=4096)(lambda state: threads(self.automaton, state))
-        self._last = (b"", [self.automaton.start])
+        self.leading = lru_cache(maxsize=4096)(self._leading)
+        self._options = lru_cache(maxsize=4096)(self._options_at)
+        self._blocks: _Trie = {}
+        self._count = 0
 
     def read(self, data: bytes) -> Stop:
-        last, states = self._last
-        size = min(len(last), len(data))
-        differ = np.frombuffer(last, np.uint8, size) != np.frombuffer(data, np.uint8, size)
-        states = states[: (int(differ.argmax()) if differ.any() else size) // _STRIDE + 1]
+        if self._count > _MOST_BLOCKS:
+            self._blocks, self._count = {}, 0
+        state, blocks, at = self.automaton.start, self._blocks, 0
         while True:
-            at = (len(states) - 1) * _STRIDE
-            piece = data[at : at + _STRIDE]
-            state, taken = self.automaton.feed(states[-1], piece, followed_by(b"", data, at))
-            if taken < _STRIDE:
-                self._last = (data, states)
-                return Stop(state, at + taken)
-            states.append(state)
+            block = data[at : at + _BLOCK]
+            if block not in blocks:
+                after, taken = self.automaton.feed(state, block, followed_by(b"", data, at))
+                if taken < _BLOCK:
+                    return Stop(after, at + taken)
+                blocks[block] = (after, {})
+                self._count += 1
+            (state, blocks), at = blocks[block], at + _BLOCK
 
     def takes(self, data: bytes) -> bool:
         return self.read(data).taken == len(data)
 
-    def leading(self, state: int) -> list[Thread]:
+    def _leading(self, state: int) -> list[Thread]:
         """A state's threads, less those that only skip whitespace, if any others are left."""
         every = self.threads(state)
         return [thread for thread in every if not self._skips(thread)] or every
@@ -99,14 +101,14 @@ class Reader:
     def expected(self, state: int, before: bytes) -> str:
         """What may follow, in words."""
         automaton, every = self.automaton, self.threads(state)
-        live = automaton.live_bytes(state)
         if any(thread.unfinished for thread in every):
+            live = automaton.live_bytes(state)
             if live[0] >= 0x80:
                 return "the rest of a character"
             return wording.listed(wording.class_in_words(charset.of(live.decode())))
-        options = self._options(self.leading(state), live)
-        certain = decoded(endings.forced(automaton, state, before)[0])
-        if certain and len(options) == 1 and options[0].startswith("‘"):
+        options = self._options(state)
+        if len(options) == 1 and options[0].startswith("‘"):
+            certain = decoded(endings.forced(automaton, state, before)[0])
             options = [max(options[0], wording.quoted(certain), key=len)]
         return wording.listed(options + ["the end of the text"] * automaton.accepts(state))
 
@@ -120,10 +122,11 @@ class Reader:
                     used, row[L.REG] = max(used, thread.counter), 0
         return (self.automaton.accepts(state), *map(tuple, rows)), used
 
-    def _options(self, leading: list[Thread], live: bytes) -> list[str]:
+    def _options_at(self, state: int) -> list[str]:
+        live = self.automaton.live_bytes(state)
         words: dict[str, None] = {}
         classes = []
-        for thread in leading:
+        for thread in self.leading(state):
             if thread.rest and (spelled(thread, thread.rest).encode()[0] in live):
                 words[wording.quoted(spelled(thread, thread.rest))] = None
             elif not thread.rest:

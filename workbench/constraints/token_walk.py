@@ -13,7 +13,7 @@ from workbench.engine.automaton import Automaton
 from workbench.engine.vocabulary import Vocabulary
 
 _DEAD, _UNKNOWN, _RECALLS = 0, -1, -2
-_A_COLUMN, _A_RECALL = 1000, 2000
+_A_COLUMN, _A_STATE, _A_RECALL = 1000, 5000, 10_000
 
 
 class Moves(NamedTuple):
@@ -148,7 +148,7 @@ class TokenWalk:
 
     def _row(self, state: int) -> int:
         if state not in self._rows:
-            self.work += _A_RECALL
+            self.work += _A_STATE
             row = self._rows[state] = len(self._states)
             self._states.append(state)
             if 256 * row == len(self._table):

@@ -105,6 +105,8 @@ def _trace(header: dict[str, Any], arrays: dict[str, Any]) -> Trace:
         drops_first_space=header["drops_first_space"],
         names={int(token): name for token, name in header["names"].items()},
     )
+    if not all(0 <= token < vocabulary.size for token in arrays["token"].tolist()):
+        raise ValueError("a token is outside the vocabulary")
     columns = {name: arrays[name].tolist() for name in _PLAIN}
     for name in _SCORED:
         columns[name] = [None if math.isnan(one) else one for one in arrays[name].tolist()]

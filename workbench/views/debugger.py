@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends import spelling
+from workbench.backends.native import NativeCompiled
 from workbench.backends.spec import Spec
 from workbench.constraints import json_prefix, sample
 from workbench.constraints.automaton import StateGraph
 from workbench.constraints.base import Constraint
 from workbench.constraints.explain import ExplainError
 from workbench.constraints.python_types import as_constraint
-from workbench.constraints.reader import encoded, reader_of
-from workbench.constraints.token_walk import TokenWalk, vocabulary_of
+from workbench.constraints.reader import decoded, encoded, reader_of
+from workbench.constraints.token_walk import vocabulary_of
 from workbench.constraints.wording import visible
 from workbench.decoding.errors import GenerationError
 from workbench.decoding.trace import Trace
-from workbench.errors import ConstraintError
+from workbench.engine.vocabulary import Vocabulary
+from workbench.errors import ConstraintError, MatcherError
 from workbench.views import cards
 from workbench.views.session import Assets, Atlas
 from workbench.views.trace import TraceSession
@@ -42,7 +49,7 @@ class Debugger(View):
         self._first_kind = constraint.kind
         source = _compact(constraint) if constraint.kind == "json_schema" else constraint.text
         spacing = {name: getattr(constraint, name, default) for name, default in _DEFAULTS.items()}
-        self._draft = self._good = {"kind": constraint.kind, "source": source, **spacing}
+        self._draft = {"kind": constraint.kind, "source": source, **spacing}
         self._problem: ConstraintError | None = None
         self._forget()
         start = {
@@ -63,7 +70,7 @@ class Debugger(View):
 
     def _forget(self) -> None:
         self._atlas: Atlas | None = None
-        self._walk: TokenWalk | None = None
+        self._compiled: NativeCompiled | None = None
         self._audit: str | None = None
 
     def _check(self, draft: dict[str, str], text: str, cursor: int) -> dict[str, Any]:
@@ -71,7 +78,7 @@ class Debugger(View):
         if draft != self._draft:
             self._draft, self._problem = draft, None
             try:
-                self.constraint, self._good = self._built(draft), draft
+                self.constraint = self._built(draft)
                 self._forget()
             except ConstraintError as error:
                 self._problem = error
@@ -89,8 +96,8 @@ class Debugger(View):
             "offset": found.offset,
             "isInvalid": found.verdict == "invalid",
             "blamed": blamed if self._problem or found.verdict != "unfinished" else None,
-            "cursor": self._at_cursor(text[:cursor]),
-            "automaton": self._drawn(text[:cursor]) if self._atlas else None,
+            "cursor": self._at_cursor(cursor),
+            "automaton": self._drawn(cursor) if self._atlas else None,
             "isStale": self._audit is None,
         }
 
@@ -103,37 +110,48 @@ class Debugger(View):
             options |= {name: draft[name] for name in _DEFAULTS}
         return Spec(kind, _options(source) if kind == "choice" else source, options).build()
 
-    def _at_cursor(self, text: str) -> dict[str, Any] | None:
-        reader, data = reader_of(self.constraint), encoded(text)
-        state, taken = reader.read(data)
-        if taken < len(data):
-            return None
+    def _live(self, cursor: int) -> str:
+        """The sample up to the cursor, or up to its first masked character if that is earlier."""
+        data = encoded(self.text[:cursor])
+        return decoded(data[: reader_of(self.constraint).read(data).taken])
+
+    def _at_cursor(self, cursor: int) -> dict[str, Any]:
+        reader, text = reader_of(self.constraint), self._live(cursor)
+        data = encoded(text)
+        state = reader.read(data).state
         found = {
+            "isEarlier": len(text) < cursor,
             "where": list(map(visible, reader.where(data))),
             "isPath": reader.is_json,
             "expected": reader.expected(state, data),
         }
         if self._vocabulary is not None:
-            self._walk = self._walk or TokenWalk(reader.automaton, self._vocabulary)
-            found["mask"] = self._assets.allowed(self._vocabulary, self._walk.allowed(state, data))
+            found["mask"] = self._assets.mask(self._mask(self._vocabulary, text))
         return found
 
-    def _drawn(self, text: str) -> dict[str, Any] | None:
+    def _mask(self, vocabulary: Vocabulary, text: str) -> NDArray[np.int32]:
+        self._compiled = self._compiled or NativeCompiled(self.constraint, vocabulary)
+        matcher, words = self._compiled.matcher(), np.zeros(vocabulary.words, np.int32)
+        with contextlib.suppress(MatcherError):  # no token follows a text that none can spell
+            for token in spelling.encode(vocabulary, text):
+                matcher.advance(token)
+            matcher.fill_bitmask(words)
+        return words
+
+    def _drawn(self, cursor: int) -> dict[str, Any] | None:
         self._atlas = self._atlas or Atlas(StateGraph(self.constraint), self._assets)
-        data = encoded(text)
-        taken = reader_of(self.constraint).read(data).taken
-        return self._atlas.at(data[:taken].decode(errors="ignore"))
+        return self._atlas.at(self._live(cursor))
 
     def _details(self, cursor: int) -> dict[str, Any]:
         """The slower views, which the browser asks for once the typing pauses."""
         audit = self.constraint.audit
         self._audit = self._audit or cards.audit_body(audit(self._vocabulary, samples=3))
-        return {"audit": self._audit, "automaton": self._drawn(self.text[:cursor])}
+        return {"audit": self._audit, "automaton": self._drawn(cursor)}
 
     def _expand(self, part: str | None, cursor: int) -> dict[str, Any] | None:
         if self._atlas:
             self._atlas.expand(part)
-        return self._drawn(self.text[:cursor])
+        return self._drawn(cursor)
 
     def _sample(self, seed: int) -> str:
         return sample.samples(self.constraint, 1, seed, longest=160)[0]

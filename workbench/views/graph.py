@@ -105,8 +105,8 @@ class Picture:
             edge, (left, top) = self._edges[index], self._point(drawn["lp"])
             label = f"<title>{escape(edge.label)}</title>" + _text(self._label(edge), left, top + 3)
         return (
-            f'<g class="edge">{label}<path d="M{first} C{" ".join(curve)}" fill="none" '
-            f'stroke="{_INK}"/><polygon points="{head}" fill="{_INK}"/></g>'
+            f'<g class="edge"><path d="M{first} C{" ".join(curve)}" fill="none" '
+            f'stroke="{_INK}"/><polygon points="{head}" fill="{_INK}"/>{label}</g>'
         )
 
     def _state(self, number: int, x: float, y: float) -> str:

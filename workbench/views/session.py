@@ -106,10 +106,12 @@ class Atlas:
 
 def _described(picture: Picture, name: str, state: int | None) -> dict[str, Any]:
     graph = picture.graph
-    caption = "minimal, over characters" if graph.minimal else ""
-    if graph.parts:
-        caption = "a box stands for " + ("a field" if graph.parts[0][0] == "/" else "a rule")
+    notes = ["minimal, over characters"] if graph.minimal else []
     if not picture.is_whole:
         total = f"{len(graph):,}" if graph.complete else "many"
-        caption += f"{'; ' * bool(caption)}{len(picture.shown)} of {total} states, cut at ⋯"
-    return {"picture": name, "state": state, "caption": caption}
+        notes.append(f"{len(picture.shown)} of {total} states, cut at ⋯")
+    if graph.vocabulary is not None:
+        notes.append("under each state, its count of allowed tokens")
+    if graph.parts:
+        notes.append("a box stands for " + ("a field" if graph.parts[0][0] == "/" else "a rule"))
+    return {"picture": name, "state": state, "caption": "; ".join(notes)}

@@ -31,7 +31,6 @@ class TraceSession:
         self.traces: list[Trace] = []
         self.assets, self._live = assets, live
         self._atlases: dict[Any, Atlas] = {}
-        self._reasons: dict[Any, list[Any]] = {}
         self._backends: dict[Any, Any] = {}
 
     @property

@@ -58,6 +58,10 @@ class View(anywidget.AnyWidget):
 
 def page(title: str, view: str, start: Any, answers: Mapping[str, Any]) -> str:
     """One file that needs no kernel and no network. Answers are keyed as ``method/a/b``."""
+    chunks: dict[str, dict[str, Any]] = {}  # of a hundred steps, each unpacked when first needed
+    for key, answer in answers.items():
+        chunks.setdefault(key[:-2], {})[key] = answer
+    data = [view, packed_json(start), {name: packed_json(chunk) for name, chunk in chunks.items()}]
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -68,7 +72,7 @@ def page(title: str, view: str, start: Any, answers: Mapping[str, Any]) -> str:
 <style>{static("theme.css", "views.css")}</style>
 <body class="wb-page">
 <noscript>This page needs JavaScript.</noscript>
-<script type="application/octet-stream" id="data">{packed_json([view, start, answers])}</script>
+<script type="application/json" id="data">{json.dumps(data)}</script>
 <script type="module">{static(*_SCRIPTS, "page.js")}</script>
 </body>
 </html>

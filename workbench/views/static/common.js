@@ -31,8 +31,15 @@ function percent(probability) {
   return `${value < 10 ? Number(value.toPrecision(2)) : value.toFixed(0)}%`;
 }
 
+/** A token's label, with a long run of blanks as a count. */
+function brief(label) {
+  return label.replace(/([␣↵⇥])\1{4,}/g, (run, mark) => `${mark}×${run.length}`);
+}
+
 function unpack(text) {
-  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  const letters = atob(text);
+  const bytes = new Uint8Array(letters.length);
+  for (let at = 0; at < bytes.length; at++) bytes[at] = letters.charCodeAt(at);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
 }
 

@@ -31,6 +31,7 @@ VIEWS.debugger = (start, data) => {
   const error = errorLine();
   const [problem, verdict, place, audit, run] = [el(".verdict.bad", { hidden: true }), el(""), el(""), el(""), el("")];
   const tokens = start.vocabulary && tokenSearch(data, start.vocabulary);
+  const moment = el("b");
   let timer;
 
   const check = latest(async () => {
@@ -46,10 +47,11 @@ VIEWS.debugger = (start, data) => {
     const tone = found.isInvalid ? "bad" : "warn";
     if (draft.source === constraint.area.value) constraint.mark(found.blamed, found.problem ? "bad" : tone);
     if (text === sample.area.value) sample.mark(found.offset === null || !text ? null : [found.offset, found.offset + 1], tone);
-    fill(place, found.cursor ? position(found.cursor) : el(".muted", "Nothing can follow: the text before the cursor is already masked."));
+    fill(moment, found.cursor.isEarlier ? "Before the first masked character" : "At the cursor");
+    fill(place, position(found.cursor));
     slow.classList.toggle("wb-stale", found.isStale);
     if (found.isStale) timer = setTimeout(details, audit.firstChild ? PAUSE : 0);
-    await Promise.all([found.automaton && automaton.show(found.automaton), tokens?.show(found.cursor?.mask, true)]);
+    await Promise.all([found.automaton && automaton.show(found.automaton), tokens?.show(found.cursor.mask, true)]);
     root.dataset.checks = Number(root.dataset.checks ?? 0) + 1;
   }, error.show);
 
@@ -101,7 +103,7 @@ VIEWS.debugger = (start, data) => {
     el(
       ".columns",
       el(".stack", el(".heading", el("b", "Constraint"), kind, order, spacing), constraint, problem),
-      el(".stack", el(".heading", el("b", "Sample text"), random), sample, verdict, el(".heading", el("b", "At the cursor")), place, tokens),
+      el(".stack", el(".heading", el("b", "Sample text"), random), sample, verdict, el(".heading", moment), place, tokens),
     ),
     error,
     start.generates && el(".row", prompt, go),

@@ -9,7 +9,7 @@ const UNASKED = {
 function refused(label, byte) {
   const plain = /^[ -~␣↵⇥]*$/.test(label) && !label.includes("\\");
   const at = plain ? (byte ?? 0) : 0;
-  return [label.slice(0, at), el("u", label.slice(at))];
+  return [brief(label.slice(0, at)), el("u", brief(label.slice(at)))];
 }
 
 /** The likeliest tokens as bars. A row is [id, label, probability, reason, source, byte]. */
@@ -25,7 +25,7 @@ function bars(rows, chosen, most, onBranch) {
       `${canBranch ? "button" : "div"}.bar${reason ? ".masked" : ""}${isChosen ? ".chosen" : ""}`,
       { title: canBranch ? `Go on from token ${id} as a branch` : `token ${id}`, onclick: canBranch ? () => onBranch(id, label) : null },
       el("span.sign", reason ? "✕" : isChosen ? "▶" : ""),
-      el("code", reason ? refused(label, byte) : label),
+      el("code", reason ? refused(label, byte) : brief(label)),
       el("span.track", bar),
       el("span.number", percent(probability)),
       el("span.reason", { title: reason ? `${reason}\n${place}`.trim() : "" }, reason ? [reason, " ", isNewPlace && el("code", place)] : isChosen ? "taken" : canBranch && el("span.hint", "↳ branch")),
@@ -83,7 +83,7 @@ function stepPanel(trace, data, onBranch, onError) {
     const seconds = step.seconds < 1e-3 ? `${Math.round(step.seconds * 1e6)} µs` : `${(step.seconds * 1e3).toFixed(1)} ms`;
     fill(
       summary,
-      el(`span.token.large.kept${grade(kept)}`, trace.tokens[index]),
+      el(`span.token.large.kept${grade(kept)}`, brief(trace.tokens[index])),
       kept !== null && stat(percent(kept), "of the model's probability kept"),
       stat(step.allowed.toLocaleString("en"), step.allowed === 1 ? "token allowed" : "tokens allowed"),
       stat(seconds, "for the mask"),

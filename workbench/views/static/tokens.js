@@ -20,12 +20,15 @@ function tokenSearch(data, vocabularyName, onPick) {
       else if (query && label.replace(/^␣/, "") === query.replace(/^␣/, "")) masked.push(id);
     });
     const exact = allowed.filter((id) => labels[id] === query);
-    const shown = [...new Set([...exact, ...allowed.slice(0, MOST_TOKENS)])];
+    // Runs of whitespace are many and alike, so they come last.
+    const first = allowed.slice(0, 20 * MOST_TOKENS);
+    const [blank, others] = [true, false].map((wanted) => first.filter((id) => /^[␣↵⇥␍]{2,}$/.test(labels[id]) === wanted));
+    const shown = [...new Set([...exact, ...others, ...blank.slice(0, query ? MOST_TOKENS : 4)])].slice(0, MOST_TOKENS);
     const chip = (id, isAllowed) =>
       el(
         `${onPick ? "button" : "span"}.chip${isAllowed ? "" : ".masked"}`,
         { title: `token ${id}${isAllowed ? "" : ", masked"}`, onclick: () => onPick?.(id, labels[id], isAllowed) },
-        isAllowed ? labels[id] : `✕ ${labels[id]}`,
+        `${isAllowed ? "" : "✕ "}${brief(labels[id])}`,
       );
     fill(summary, query ? `${count(allowed.length, "allowed token")} with ${query}` : `${count(allowed.length, "token")} allowed`);
     fill(

@@ -21,7 +21,7 @@ function tokenStrip(trace, parting, onStep) {
   const chips = trace.tokens.map((label, index) => {
     const [kept, mark] = [trace.kept[index], trace.marks[index]];
     const title = `step ${index}${kept === null ? "" : `, ${percent(kept)} kept`}${mark && `, ${mark}`}`;
-    const chip = el(`span.token.kept${grade(kept)}${mark && `.${mark}`}${index === parting ? ".parting" : ""}`, { title, onclick: () => onStep(index) }, label);
+    const chip = el(`span.token.kept${grade(kept)}${mark && `.${mark}`}${index === parting ? ".parting" : ""}`, { title, onclick: () => onStep(index) }, brief(label));
     if (grade(kept) > 1) chip.append(el("small", percent(kept)));
     const line = label.includes("↵") ? el("span.break") : "";
     strip.append(...(label.startsWith("↵") && !label.endsWith("↵") ? [line, chip] : [chip, line]));

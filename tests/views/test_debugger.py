@@ -1,0 +1,61 @@
+"""The debugger's answers, with no browser."""
+
+import pydantic
+import pytest
+
+import workbench as wb
+
+
+class Pet(pydantic.BaseModel):
+    legs: int
+
+
+def draft(kind, source):
+    return {"kind": kind, "source": source, "key_order": "declared", "whitespace": "flexible"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "source", "underlined"),
+    [
+        ("json_schema", '{"type": "string",\n "pattern": "(a"}', '"pattern": "(a"'),
+        ("json_schema", '{"type": stri', "stri"),
+        ("regex", "ab(c", "("),
+        ("lark", "start: missing", "missing"),
+        ("gbnf", 'root ::= "a"\n  b c', "c"),
+        ("choice", '["a" "b"]', '"'),
+    ],
+)
+def test_a_broken_constraint_is_underlined_and_the_last_good_one_stays(kind, source, underlined):
+    debugger = wb.debug(wb.regex("a+"))
+    found = debugger.answer("check", draft(kind, source), "aa", 2)
+    assert source[slice(*found["blamed"])] == underlined and found["problem"]
+    assert debugger.constraint.pattern == "a+" and 'data-verdict="valid"' in found["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "source"),
+    [
+        (
+            "json_schema",
+            '{"type": "array", "items": {"$ref": "#/$defs/a"}, "$defs": {"a": {"enum": [1]}}}',
+        ),
+        ("lark", 'start: "[" (A | start)* "]"\nA: /[0-9]{1,2}/\n%ignore " "'),
+        ("gbnf", 'root ::= "[" [0-9]{1,2} root? "]"'),
+        ("regex", r"\[(?P<n>[0-9]{1,2}|x+)\]"),
+        ("choice", '["[1]", 2]'),
+    ],
+)
+def test_every_prefix_of_a_constraint_gets_an_answer(kind, source):
+    debugger = wb.debug(wb.regex("a"), wb.Vocabulary([b"[", b"1", None], [2]))
+    problems = [
+        debugger.answer("check", draft(kind, source[:end]), "[1]", 3)["problem"]
+        for end in range(len(source) + 1)
+    ]
+    assert any(problems) and bool(problems[-1]) == (kind == "choice")
+    assert "An answer needs" in debugger.answer("details", 1)["audit"]
+
+
+def test_a_type_keeps_its_parser_until_it_is_edited_and_a_tokenizer_will_do(tokenizer):
+    debugger = wb.debug(Pet, tokenizer)
+    found = debugger.answer("check", draft("json_schema", debugger._draft["source"]), '{"legs"', 7)
+    assert debugger.constraint.parse('{"legs": 4}') == Pet(legs=4) and found["cursor"]["mask"]
