@@ -14,7 +14,8 @@ def gguf_file(model, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def llamacpp(gguf_file):
-    return wb.load(gguf_file, n_ctx=256, cache_tokens=256)
+    # llama.cpp's threads spin for each other, which is very slow on a busy machine.
+    return wb.load(gguf_file, n_ctx=256, cache_tokens=256, n_threads=1, n_threads_batch=1)
 
 
 @pytest.fixture(scope="session")

@@ -56,7 +56,8 @@ def test_a_batch_shares_its_prefix_and_scores_as_plain_passes_do(each, model):
     assert runtime.tokens_run - before == 2
 
 
-def test_drafts_branches_and_given_text_agree_with_plain_passes(each, model):
+def test_drafts_branches_and_given_text_agree_with_plain_passes(each, model, monkeypatch):
+    monkeypatch.setattr(each.runtime, "token_cost", 0.05)  # on a CPU, MLX finds drafts too dear
     prompt, digits = "1, 2, 1, 2, 1,", wb.regex("( [0-9],){2}")
     out = each(prompt, digits, **RAW)
     assert out == " 2, 1," and any(step.drafted for step in out.trace)
