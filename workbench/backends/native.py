@@ -18,6 +18,7 @@ from workbench.engine.vocabulary import Vocabulary
 from workbench.errors import MatcherError
 
 CACHE_BYTES = 64 * 2**20
+_TOKENS_A_CACHE = 4096
 
 # A matcher's history, as a linked list: its state, the token that led there, the rest.
 History = tuple[int, int, Any]
@@ -28,7 +29,8 @@ class NativeCompiled:
     """A constraint joined to a vocabulary. Its matchers share one cache of states.
 
     When the cache passes `cache_bytes`, a new one is begun. A live matcher keeps the old one until
-    it needs more room there, and then replays its tokens in the new one.
+    it needs more room there, and then replays its tokens in the new one. A text of many thousand
+    tokens may go past the cap in proportion to its length.
     """
 
     def __init__(
@@ -44,34 +46,31 @@ class NativeCompiled:
 class NativeMatcher:
     """One text's progress. `fork` and `rollback` copy nothing."""
 
-    __slots__ = ("_at", "_compiled", "_needs", "_tables", "automaton")
+    __slots__ = ("_at", "_compiled", "_allowance", "_tables", "automaton")
 
     def __init__(self, compiled: NativeCompiled) -> None:
         self._compiled = compiled
         self._tables = compiled.vocabulary.tables
-        self._needs = 0  # what this text's own states took when they were last replayed
+        self._allowance = compiled.cache_bytes // 2  # the rest is room to grow, and scratch
         self._restart(compiled.automaton)
 
     def fill_bitmask(self, words: NDArray[np.int32]) -> None:
         try:
             if fill(self.automaton.memory, self._tables, words, self._at[0]) == 0:
                 return
-        except L.Full:
-            self._make_room()
-        except (L.Wanted, TypeError):
+        except (L.Full, L.Wanted, TypeError):
             pass
+        self._make_room()
         self._fill_slowly(words)
 
     def advance(self, token: int) -> None:
         try:
             state = advance(self.automaton.memory, self._tables, self._at[0], token)
-        except L.Full:
-            self._make_room()
-            state = SLOW
-        except (L.Wanted, TypeError, OverflowError):
+        except (L.Full, L.Wanted, TypeError, OverflowError):
             state = SLOW
         if state <= 0:
             token = operator.index(token)
+            self._make_room()
             state = self._after(token)
             if state == 0:
                 raise MatcherError(self._refusal(token))
@@ -82,7 +81,7 @@ class NativeMatcher:
 
     def fork(self) -> Self:
         other = object.__new__(type(self))
-        other._at, other._compiled, other._needs = self._at, self._compiled, self._needs
+        other._at, other._compiled, other._allowance = self._at, self._compiled, self._allowance
         other._tables, other.automaton = self._tables, self.automaton
         return other
 
@@ -179,16 +178,20 @@ class NativeMatcher:
 
     def _make_room(self) -> None:
         compiled, automaton = self._compiled, self.automaton
-        if automaton.size < max(compiled.cache_bytes // 2, 2 * self._needs):
+        if automaton.size < self._allowance:
+            return
+        tokens = self.tokens
+        # A replay takes time in proportion to the text, so a long text earns more room first.
+        self._allowance = compiled.cache_bytes * len(tokens) // _TOKENS_A_CACHE
+        if automaton.size < self._allowance:
             return
         if compiled.automaton is automaton:
             compiled.automaton = Automaton(compiled.constraint.grammar, compiled.vocabulary.end_ids)
         moved = self.fork()
         moved._restart(compiled.automaton)
-        size = moved.automaton.size
-        for token in self.tokens:
+        for token in tokens:
             moved._at = (moved._after(token), token, moved._at)
-        self._needs = moved.automaton.size - size
+        self._allowance = max(compiled.cache_bytes // 2, 2 * moved.automaton.size)
         self.automaton, self._at = moved.automaton, moved._at
 
     def _refusal(self, token: int) -> str:

@@ -69,7 +69,7 @@ class ClosedObjects(GenerateJsonSchema):
     def decimal_schema(self, schema: Any) -> JsonSchemaValue:
         # The string form cannot carry bounds, and the number form lacks the limits on digits.
         described = super().decimal_schema(schema)
-        number, text = described["anyOf"]
+        number, text = described["anyOf"][0], {"type": "string", "pattern": _KEY_PATTERNS["float"]}
         places, digits = schema.get("decimal_places"), schema.get("max_digits")
         if len(number) == 1 and digits is None and places is None:
             return {"anyOf": [{**number, "minimum": 0}, {**number, "maximum": 0}, text]}

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import struct
+from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,11 +13,30 @@ from workbench.engine.jit import Array
 from workbench.engine.kernels import layout as L
 
 _REGIONS = 32  # shares of the array; the last eight are scratch
+_LARGEST_KEPT = 1 << 22
+_released: deque[Array] = deque(maxlen=1)
 
 
 def create(size: int, contents: Array) -> Array:
     """An arena of `size` cells, a power of two, that starts with `contents` and its header."""
-    cells = np.empty(size, np.int32)
+    return _lay_out(np.empty(size, np.int32), contents)
+
+
+def recycle(size: int, contents: Array) -> Array:
+    """The last arena that was released, or a new one. Used pages spare a page fault each."""
+    with suppress(IndexError):
+        if len(cells := _released.pop()) >= size:
+            return _lay_out(cells, contents)
+    return create(size, contents)
+
+
+def release(cells: Array) -> None:
+    if len(cells) <= _LARGEST_KEPT:
+        _released.append(cells)
+
+
+def _lay_out(cells: Array, contents: Array) -> Array:
+    size = len(cells)
     cells[: len(contents)] = contents
     region = size // _REGIONS
     limit = size - 8 * region

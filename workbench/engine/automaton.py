@@ -46,8 +46,9 @@ class Automaton:
     def __init__(self, grammar: Node, end_ids: Sequence[int] = ()) -> None:
         self.program = Program()
         self.lock = threading.RLock()
-        memory = self.memory = arena.create(_SMALLEST, self.program.prelude.cells)
         table = len(self.program.prelude.cells)
+        size = arena.size_for(table, _SMALLEST)
+        memory = self.memory = arena.recycle(size, self.program.prelude.cells)
         ends = table + 2 * _FIRST_TABLE
         memory[table:ends] = 0
         arena.write(memory, L.TABLE, (table, _FIRST_TABLE))
@@ -57,6 +58,10 @@ class Automaton:
         self.start = self.close((self._entry, 0, 0, 0))
         self.shortest: dict[int, Any] = {}  # what `workbench.engine.endings` has worked out
 
+    def __del__(self, release: Callable[[Any], None] = arena.release) -> None:
+        if "memory" in vars(self):
+            release(self.memory)
+
     @cached_property
     def start_after_space(self) -> int:
         """The start of a text that has one more space before it."""
@@ -65,7 +70,7 @@ class Automaton:
     @property
     def size(self) -> int:
         """The bytes that the program, states and cached masks take."""
-        return 4 * int(self.memory[L.TOP])
+        return 4 * int(self.memory.item(L.TOP))
 
     def accepts(self, state: int) -> bool:
         return state > 0 and bool(self.memory.item(state + L.FLAGS) & L.ACCEPTING)

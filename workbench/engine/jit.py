@@ -43,6 +43,11 @@ class Cells:
         self._view[at] = (value + 2**31) % 2**32 - 2**31
 
 
+def beyond(cells: Cells, at: int) -> Cells:
+    """The cells from `at` on."""
+    return Cells(np.asarray(cells._view[at:]))
+
+
 def popcount(word: int) -> int:
     """The number of ones in the low 32 bits."""
     return (word & 0xFFFFFFFF).bit_count()
@@ -92,6 +97,11 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     builder.store(builder.trunc(args[2], _i32), builder.gep(args[0], [args[1]], inbounds=True))
     return context.get_dummy_value()
+
+
+@_primitive(beyond, _cells, _CellsType, types.Integer)
+def _beyond(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.gep(args[0], [args[1]], inbounds=True)
 
 
 @_primitive(popcount, types.int64, types.Integer)

@@ -28,13 +28,16 @@ from workbench.grammar.nodes import (
 from workbench.grammar.walk import length_range
 
 QUOTE = Words(['"'])
+# A sequence is lowered once for each thing that follows it. So the parts of a veto that has grown
+# still lead to the same place, and are shared.
+_CLOSING = Seq((QUOTE,))
 _ANY = Chars(charset.ALL)
 _encode = json.encoder.encode_basestring  # type: ignore[attr-defined]
 _encode_ascii = json.encoder.encode_basestring_ascii  # type: ignore[attr-defined]
 
 
 def quoted(body: Node) -> Node:
-    return NOTHING if body is NOTHING else Seq((QUOTE, Escaped(body), QUOTE))
+    return NOTHING if body is NOTHING else Seq((QUOTE, Escaped(body), _CLOSING))
 
 
 ANY_TEXT = Rule("string", quoted(Repeat(_ANY, 0, None)), shared=True)

@@ -67,7 +67,8 @@ DOUBTED = 18  # a list of the tokens that its mask leaves in doubt, after its le
 VISITED = 19
 LINK_RUN, LINK_NEXT, LINK_AFTER, LINK_EVEN = 20, 21, 22, 23  # see runs.link
 ROOM, TWIN = 24, 25  # see states.twin
-KEY, KEY_LENGTH, FLAGS, THREADS = 26, 27, 28, 29
+RUN_MASK = 26  # the mask of its run, or minus how often that has been painted
+KEY, KEY_LENGTH, FLAGS, THREADS = 27, 28, 29, 30
 ACCEPTING, RECALLING, DOUBTFUL, VETOING, HAS_WIDE = 1, 2, 4, 8, 16
 
 # A trie node. Its children are adjacent; more than FEW of them follow a bitmap like a state's.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from workbench.engine.jit import Cells, kernel
+from workbench.engine.jit import Cells, beyond, kernel
 from workbench.engine.kernels import layout as L
 from workbench.engine.kernels.memory import (
     allocate,
@@ -13,6 +13,7 @@ from workbench.engine.kernels.memory import (
     reserve,
     set_bit,
     sort_rows,
+    unite,
 )
 from workbench.engine.kernels.runs import notes, paint_run
 from workbench.engine.kernels.states import (
@@ -43,6 +44,24 @@ def select(m: Cells, state: int, chars: int, wanted: int) -> int:
 
 
 @kernel
+def paint_kept_run(m: Cells, v: Cells, out: Cells, node: int, state: int) -> bool:
+    """Paint a run, and keep its mask if many states share it, as those of an object's keys do."""
+    if node != v[L.TRIE]:
+        return paint_run(m, v, out, node, state)
+    mask = m[state + L.RUN_MASK]
+    if mask == -2:
+        doubts, mask = m[L.DOUBT_END], allocate(m, v[L.MASK_WORDS])
+        if not paint_run(m, v, beyond(m, mask), node, state) or m[L.DOUBT_END] != doubts:
+            mask = -3
+        m[state + L.RUN_MASK] = mask
+    if mask > 0:
+        unite(out, 0, m, mask, v[L.MASK_WORDS])
+        return True
+    m[state + L.RUN_MASK] = max(mask - 1, -3)
+    return paint_run(m, v, out, node, state)
+
+
+@kernel
 def paint_runs(m: Cells, v: Cells, out: Cells, node: int, state: int) -> int:
     """Paint the runs of a state, and return the state of its other threads."""
     rest, done = state, 0
@@ -53,7 +72,7 @@ def paint_runs(m: Cells, v: Cells, out: Cells, node: int, state: int) -> int:
                 chars = min(chars, m[m[thread] + L.OPERAND])
         if chars == 0x7FFFFFFF:
             return rest
-        if paint_run(m, v, out, node, select(m, state, chars, 1)):
+        if paint_kept_run(m, v, out, node, select(m, state, chars, 1)):
             m[L.WORK] += WORTH_KEEPING
             rest = select(m, rest, chars, 0)
         done = chars

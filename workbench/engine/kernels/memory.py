@@ -35,6 +35,12 @@ def copy(target: Cells, at: int, source: Cells, start: int, size: int) -> None:
 
 
 @kernel
+def unite(target: Cells, at: int, source: Cells, start: int, size: int) -> None:
+    for i in range(size):
+        target[at + i] |= source[start + i]
+
+
+@kernel
 def intern(m: Cells, key: int) -> int:
     """The address of the stored key equal to the one just written above TOP.
 

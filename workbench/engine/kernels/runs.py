@@ -10,7 +10,7 @@ from __future__ import annotations
 from workbench.engine.jit import Cells, kernel, lowest
 from workbench.engine.kernels import layout as L
 from workbench.engine.kernels.characters import WIDE_LETTERS, add_live_bytes, letters
-from workbench.engine.kernels.memory import clear, copy, intern, reserve, set_bit
+from workbench.engine.kernels.memory import clear, copy, intern, reserve, set_bit, unite
 from workbench.engine.kernels.slices import build_slice, stand_in
 from workbench.engine.kernels.states import intern_state, is_wide, move, replay, threads_end
 from workbench.engine.kernels.walk import doubt, walk
@@ -154,8 +154,7 @@ def paint_run(m: Cells, v: Cells, out: Cells, node: int, state: int) -> bool:
     t, record = find_slice(m, v, node, run, even)
     pure, short = t[record + L.SLICE_PURE], v[v[L.SHORT] + min(length + depth, v[L.HORIZON])]
     if length == v[L.HORIZON]:
-        for word in range(v[L.MASK_WORDS]):
-            out[word] |= t[pure + word]
+        unite(out, 0, t, pure, v[L.MASK_WORDS])
     else:
         for word in range(v[L.MASK_WORDS]):
             out[word] |= t[pure + word] & v[short + word]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from workbench.engine.jit import Cells, kernel, lowest
 from workbench.engine.kernels import layout as L
 from workbench.engine.kernels.characters import EVERY, class_overlap
-from workbench.engine.kernels.memory import allocate, clear, clear_bit, has_bit
+from workbench.engine.kernels.memory import allocate, clear, clear_bit, has_bit, unite
 from workbench.engine.kernels.trie import CURSOR, ENTRY, ENTRY_TOKEN, STOP, build_trie
 
 
@@ -14,12 +14,6 @@ def stand_in(m: Cells, run: int) -> int:
     """One letter of a run."""
     lower = m[run + L.RUN_ASCII + 3] & 0x07FFFFFE
     return 96 + lowest(lower) if lower else 64 + lowest(m[run + L.RUN_ASCII + 2] & 0x07FFFFFE)
-
-
-@kernel
-def unite(m: Cells, mask: int, v: Cells, source: int) -> None:
-    for word in range(v[L.MASK_WORDS]):
-        m[mask + word] |= v[source + word]
 
 
 @kernel
@@ -37,10 +31,10 @@ def build_slice(m: Cells, v: Cells, record: int) -> None:
     for byte in range(129):
         inside = has_bit(m, run + L.RUN_ASCII, byte) if byte < 128 else high != 0
         if inside:
-            unite(m, entering, v, v[v[L.SECOND if depth else L.FIRST] + byte])
+            unite(m, entering, v, v[v[L.SECOND if depth else L.FIRST] + byte], size)
         else:
             leaves = has_bit(m, record + L.SLICE_EXITS, byte)
-            unite(m, leaving if leaves else impure, v, v[v[L.LATER] + byte])
+            unite(m, leaving if leaves else impure, v, v[v[L.LATER] + byte], size)
     if high > L.ALL_HIGH:
         for piece in range(v[L.PIECES] + 1, v[L.PIECES] + 1 + v[v[L.PIECES]], L.ROW):
             if class_overlap(m, high, v[piece], v[piece + 1]) != EVERY:

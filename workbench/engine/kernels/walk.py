@@ -38,7 +38,7 @@ def walk(m: Cells, out: Cells, t: Cells, node: int, state: int, bitmap: int) -> 
         visited += 1
         label = t[node + L.LABEL]
         # A live byte has no dead end, so a leaf does not need its state.
-        if label >= 256 or m[state + L.FLAGS] & L.VETOING:
+        if label >= 256 or (label == 0x22 and m[state + L.FLAGS] & L.VETOING):
             state = move(m, state, label & 255)
             if state == 0:
                 continue
