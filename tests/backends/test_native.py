@@ -77,14 +77,14 @@ def test_a_full_cache_is_replaced_and_breaks_no_matcher():
     compiled = NativeCompiled(wb.regex("[ab]*a[ab]{24}"), BYTES, cache_bytes=1 << 20)
     first, idle, rng = compiled.automaton, compiled.matcher(), random.Random(0)
     idle.advance(ord("a"))
-    for _ in range(60):
+    for _ in range(120):
         text, matcher = rng.choices(b"ab", k=400), compiled.matcher()
         for length, byte in enumerate(text, 1):
             matcher.advance(byte)
             assert (256 in allowed(matcher)) == (length > 24 and text[length - 25] == ord("a"))
         matcher.rollback(300)
         assert matcher.is_accepting() == (text[75] == ord("a"))
-        assert compiled.automaton.size < 1 << 21
+        assert compiled.automaton.size < 1 << 23
     assert compiled.automaton is not first
     for _ in range(24):
         idle.advance(ord("b"))

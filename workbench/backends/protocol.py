@@ -18,7 +18,7 @@ class Matcher(Protocol):
         """
 
     def advance(self, token: int) -> None:
-        """Take a token, or raise `MatcherError` and stay put. Only end tokens follow an end token."""
+        """Take a token, or raise `MatcherError` and stay put. Only end tokens follow one."""
 
     def is_accepting(self) -> bool:
         """Whether the text so far is complete."""

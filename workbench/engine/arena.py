@@ -13,7 +13,7 @@ from workbench.engine.jit import Array
 from workbench.engine.kernels import layout as L
 
 _REGIONS = 32  # shares of the array; the last eight are scratch
-_LARGEST_KEPT = 1 << 22
+_LARGEST_KEPT = 1 << 21
 _released: deque[Array] = deque(maxlen=1)
 
 
@@ -33,6 +33,11 @@ def recycle(size: int, contents: Array) -> Array:
 def release(cells: Array) -> None:
     if len(cells) <= _LARGEST_KEPT:
         _released.append(cells)
+
+
+def forget() -> None:
+    """Give the released arena back to the system."""
+    _released.clear()
 
 
 def _lay_out(cells: Array, contents: Array) -> Array:

@@ -1,5 +1,8 @@
 """What the kernels need from numba. Under NUMBA_DISABLE_JIT=1 they all run as plain Python."""
 
+# numba's extension interface has no types.
+# mypy: disable-error-code="no-untyped-call,import-untyped,call-overload,attr-defined"
+
 from __future__ import annotations
 
 import hashlib
@@ -58,7 +61,7 @@ def lowest(word: int) -> int:
     return (word & -word).bit_length() - 1
 
 
-class _CellsType(types.Type):  # type: ignore[misc]
+class _CellsType(types.Type):
     pass
 
 
@@ -114,7 +117,7 @@ def _lowest(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.cttz(args[0], ir.IntType(1)(1))
 
 
-class _Piece(JITCodeLibrary):  # type: ignore[misc]
+class _Piece(JITCodeLibrary):
     """A kernel's code, which is joined to its callees' only when an entry point takes it in.
 
     numba would otherwise optimise each kernel again within every caller above it, and compiling
@@ -140,7 +143,7 @@ class _Piece(JITCodeLibrary):  # type: ignore[misc]
         return self._joined
 
 
-class _Whole(JITCodeLibrary):  # type: ignore[misc]
+class _Whole(JITCodeLibrary):
     """An entry point's code, with its own optimised copies of the kernels that it reaches."""
 
     def _optimize_final_module(self) -> None:
@@ -151,7 +154,7 @@ class _Whole(JITCodeLibrary):  # type: ignore[misc]
 
 
 def _compiling_into(kind: type) -> type:
-    class Pipeline(Compiler):  # type: ignore[misc]
+    class Pipeline(Compiler):
         def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
             library = kind(target.codegen(), "kernel")
             library.enable_object_caching()
@@ -170,7 +173,7 @@ def kernel(function: F) -> F:
     return function
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
+class _Announcer(event.Listener):
     said = False
 
     def on_start(self, _: Any) -> None:

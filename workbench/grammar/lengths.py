@@ -9,7 +9,7 @@ NO_BOUND = 2**31 - 1
 
 
 def admissible_counts(machine: Machine) -> list[list[tuple[int, int]]]:
-    """For each state, the inclusive ranges of counts from which an allowed length can be reached."""
+    """For each state, the inclusive ranges of counts that can lead to an allowed length."""
     least, most = machine.least, machine.most
     before: list[set[int]] = [set() for _ in machine.edges]
     for state, edges in enumerate(machine.edges):

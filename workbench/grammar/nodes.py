@@ -158,8 +158,8 @@ class Doubt(Node):
 
 
 DOUBT = Doubt()
-NOTHING = Choice(())
-EPSILON = Seq(())
+NOTHING: Node = Choice(())
+EPSILON: Node = Seq(())
 
 
 def literal(text: str, source: Source = None) -> Node:

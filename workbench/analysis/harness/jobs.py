@@ -22,6 +22,7 @@ from workbench.backends import registry, spelling
 from workbench.backends.peer import Calls, Peer, PeerMatcher, Words, has
 from workbench.backends.protocol import Compiled, Matcher
 from workbench.backends.spec import Spec
+from workbench.engine import arena
 from workbench.engine.vocabulary import Vocabulary
 from workbench.errors import MatcherError
 
@@ -148,6 +149,7 @@ def peak_of(work: Callable[[], object]) -> float:
     if sys.platform != "linux":
         return float("nan")
     gc.collect()
+    arena.forget()
     # Pages that the allocator kept from earlier cases would be used again unseen.
     with contextlib.suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)

@@ -258,7 +258,7 @@ class Algebra:
             raise LimitError(error.cause, error.where or case.where, error.hint) from None
 
     def split(self, term: Term, tests: Iterable[tuple[Term, int]]) -> list[tuple[Term, int]]:
-        """Cut a term by other terms, each with a bit. A piece has the bits of those it is not in."""
+        """Cut a term by others that each have a bit. A piece has the bits of those it is not in."""
         merged: dict[Term, int] = {}
         for test, bit in tests:
             if test is not ANYTHING and test is not term:

@@ -91,7 +91,7 @@ class Pool:
         return self._at_least >= MANY
 
     def has(self, count: int) -> bool:
-        """Whether there are `count` values. If the quick bound cannot tell, they are written out."""
+        """Whether there are `count` values. If the quick bound cannot tell, they are listed."""
         if count <= 1 or count <= self._at_least:
             return True
         with self.algebra.afresh():

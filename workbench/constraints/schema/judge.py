@@ -137,7 +137,7 @@ def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) 
 def _covered(value: dict[str, Any], schema: Any) -> set[str]:
     patterns = map(_matcher, schema.get("patternProperties", ()))
     matched = {key for matches in patterns for key in value if matches(key)}
-    return matched | (value.keys() & schema.get("properties", ()))
+    return matched | set(value).intersection(schema.get("properties", ()))
 
 
 def _other_keys(validator: Any, subschema: Any, value: Any, covered: set[str]) -> Errors:
@@ -158,6 +158,8 @@ def _evaluated(validator: Any, value: Any, schema: Any, keyword: str, top: bool)
     """The keys or positions of a value that a schema and its matching branches evaluate."""
     if not isinstance(schema, dict):
         return set()
+    found: set[Any]
+    all_of_it: set[Any]
     if isinstance(value, dict):
         found, all_of_it, closing = _covered(value, schema), set(value), "additionalProperties"
     else:

@@ -82,7 +82,7 @@ def size_at_least(case: Numbers) -> int:
     if case.low is None or case.high is None:
         return MANY
     if case.step is None:
-        return MANY if case.high - case.low > (abs(case.high) + _TINY) / 10**5 else 1
+        return MANY if case.high - case.low > (max(case.high, -case.high) + _TINY) / 10**5 else 1
     inner = (case.high - case.low) // case.step + 1 - case.low_open - case.high_open
     aligned = case.low % case.step == 0
     return 1 if case.avoided else min(MANY, max(1, inner - (not aligned)))
@@ -91,14 +91,13 @@ def size_at_least(case: Numbers) -> int:
 def node(case: Numbers) -> Node:
     """The numbers of a case. Only an unconstrained number has an exponent."""
     low, high = _closed(case)
-    if low is None and high is None and not case.avoided:
-        if case.step is None or (case.whole and case.step == 1):
-            return ANY_INTEGER if case.whole else ANY_NUMBER
+    if low is None and high is None and not _has_steps(case):
+        return ANY_INTEGER if case.whole else ANY_NUMBER
     if low is not None and high is not None:
         if low > high:
             return NOTHING
         if case.spelling:
-            plain = ".".join(_digits(abs(low))).rstrip(".")
+            plain = ".".join(_digits(max(low, -low))).rstrip(".")
             texts = ["-" * (low < 0) + plain, *([] if case.whole else [case.spelling])]
             return Words(list(dict.fromkeys(texts)))
     positive = negative = NOTHING
@@ -107,6 +106,11 @@ def node(case: Numbers) -> Node:
     if low is None or low < 0:
         negative = _magnitudes(case, max(-(high or 0), 0), None if low is None else -low)
     return choice(positive, seq(_MINUS, negative))
+
+
+def _has_steps(case: Numbers) -> bool:
+    """Whether a case asks more of its multiples than being an integer does."""
+    return bool(case.avoided) or case.step != (1 if case.whole else None)
 
 
 def _closed(case: Numbers) -> tuple[Number | None, Number | None]:
@@ -120,9 +124,9 @@ def _closed(case: Numbers) -> tuple[Number | None, Number | None]:
             return sign * case.step * (steps + (is_open or steps * case.step < sign * bound))
         if not is_open:
             return bound
-        if bound == 0 and all(abs(b) > _TINY for b in (case.low, case.high) if b):
+        if bound == 0 and all(max(b, -b) > _TINY for b in (case.low, case.high) if b):
             return sign * _TINY
-        if abs(bound) >= 2**53:
+        if max(bound, -bound) >= 2**53:
             return bound + sign
         return exact(math.nextafter(bound, sign * math.inf))
 
@@ -143,11 +147,10 @@ def _from(low: int, whole: bool) -> Node:
 
 
 def _magnitudes(case: Numbers, low: Number, high: Number | None) -> Node:
-    has_step = case.step is not None and not (case.whole and case.step == 1)
-    if high is None and low in (0, 1) and not has_step and not case.avoided:
+    if high is None and low in (0, 1) and not _has_steps(case):
         return _from(int(low), case.whole)
     dfa = _between(low, high, fractions=not case.whole)
-    if case.step is not None and has_step:
+    if case.step is not None and _has_steps(case):
         dfa &= _multiples(case.step)
     for step in case.avoided:
         dfa -= _multiples(step)

@@ -70,9 +70,8 @@ def minus(algebra: Algebra, a: Objects, b: Objects) -> list[Objects]:
         return [a]
     taken = replace(b, excluded=()) if b.excluded else b
     ways = [case for spared in b.excluded for case in meet(algebra, a, spared)]
-    if not (taken.properties or taken.required or taken.others or taken.least):
-        if taken.most is None:
-            return ways
+    if not (b.properties or b.required or b.others or b.least) and b.most is None:
+        return ways
     return [replace(a, excluded=(*a.excluded, taken)), *ways]
 
 

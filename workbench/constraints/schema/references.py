@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import referencing.jsonschema as dialects
-from jsonschema_specifications import REGISTRY as METASCHEMAS
+from jsonschema_specifications import REGISTRY as METASCHEMAS  # type: ignore[import-untyped]
 from referencing import Registry, Specification
 
 from workbench.constraints.schema.drafts import Draft, declared

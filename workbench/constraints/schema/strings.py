@@ -32,8 +32,8 @@ QUOTE = Words(['"'])
 # still lead to the same place, and are shared.
 _CLOSING = Seq((QUOTE,))
 _ANY = Chars(charset.ALL)
-_encode = json.encoder.encode_basestring  # type: ignore[attr-defined]
-_encode_ascii = json.encoder.encode_basestring_ascii  # type: ignore[attr-defined]
+_encode = json.encoder.encode_basestring
+_encode_ascii = json.encoder.encode_basestring_ascii
 
 
 def quoted(body: Node) -> Node:

@@ -161,9 +161,8 @@ def _strings(
 
 def positions(schema: Any, keywords: set[str]) -> tuple[str | None, str | None]:
     """The keywords, where present, that hold the first items' schemas and the rest's."""
-    if "additionalItems" in keywords or "prefixItems" not in keywords:
-        if isinstance(schema.get("items"), list | tuple):
-            return "items", "additionalItems" if "additionalItems" in keywords else None
+    if "prefixItems" not in keywords and isinstance(schema.get("items"), list | tuple):
+        return "items", "additionalItems" if "additionalItems" in keywords else None
     return (
         "prefixItems" if "prefixItems" in keywords else None,
         "items" if "items" in keywords else None,
