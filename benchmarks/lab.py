@@ -62,9 +62,8 @@ def notebook(
         page = browser.new_page(**{"viewport": {"width": 1280, "height": 1400}} | page_options)
         page.set_default_timeout(120_000)
         page.goto(f"{address}doc/tree/views.ipynb?token={environment['JUPYTER_TOKEN']}")
-        page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-        )
+        session = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session"
+        page.wait_for_function(f"{session}?.kernel?.status === 'idle'")
         page.evaluate("jupyterapp.shell.collapseLeft()")
         yield page
         page.close()

@@ -41,8 +41,8 @@ _TOKENS_AN_ORDER = 38
 
 # Resolves once the view's attribute has changed after an action, and the frame is painted.
 _TIMED = """async (view, [selector, attribute, action]) => {
-    const changed = new Promise((resolve) =>
-        new MutationObserver(resolve).observe(view.querySelector(selector), {attributeFilter: [attribute]}));
+    const changed = new Promise((resolve) => new MutationObserver(resolve)
+        .observe(view.querySelector(selector), {attributeFilter: [attribute]}));
     const start = performance.now();
     if (action.key) view.querySelector(".wb-strip").dispatchEvent(
         new KeyboardEvent("keydown", {key: action.key, bubbles: true}));

@@ -45,6 +45,7 @@ def test_what_is_not_enforced_is_listed():
     ("constraint", "endless", "dead"),
     [
         (wb.regex("a{3}b*"), ["1:5"], []),
+        (wb.gbnf("root ::= " + "".join(f'r{i}\nr{i} ::= "a" ' for i in range(400))), [], []),
         (wb.gbnf('root ::= "a" | b\nb ::= "b" b\nc ::= "c"'), [], ["2:1", "3:1"]),
         (wb.cfg('start: "a" | "(" start ")" | loop\nloop: "b" loop'), ["1:1"], ["2:1"]),
         (wb.regex("ab?") | wb.json_schema({"type": "string"}), ["#"], []),

@@ -93,6 +93,17 @@ def test_a_schema_collapses_by_field_and_expands():
             '{"a":null,"x":[1],"y":{}}',
         ),
         (wb.cfg(LIST), "[ab, [c,d] , e]"),
+        (wb.json_schema({"type": "array", "minItems": 30}), json.dumps([1] * 30)),
+        (
+            wb.json_schema(
+                {
+                    "type": "array",
+                    "minItems": 30,
+                    "items": CLOSED | {"properties": {"a": {"const": 1}}, "required": ["a"]},
+                }
+            ),
+            json.dumps([{"a": 1}] * 30),
+        ),
     ],
 )
 def test_a_text_follows_the_edges(constraint, text):
@@ -161,6 +172,11 @@ def test_keys_stay_text_in_svg_and_dot():
     }
     parsed = pygraphviz.AGraph(string=graph.to_dot())
     assert (len(parsed.nodes()), len(parsed.edges())) == (len(graph) + 1, len(graph.edges) + 1)
+
+
+def test_a_fixed_space_is_no_loop():
+    edges = wb.json_schema(ORDER, whitespace="spaced").automaton().edges
+    assert len(edges) > 8 and not (edges.source == edges.target).any()
 
 
 def test_questions_with_no_answer():

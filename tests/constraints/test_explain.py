@@ -29,7 +29,8 @@ SHAPES = {
     ]
 }
 HEAD = '{"name":"é","age":13'
-SUMS = 'start: sum\nsum: sum "+" atom | atom\natom: INT | "(" sum ")"\n%import common (INT, WS)\n%ignore WS'
+SUMS = 'start: sum\nsum: sum "+" atom | atom\natom: INT | "(" sum ")"\n'
+SUMS += "%import common (INT, WS)\n%ignore WS"
 
 
 def split(marked):
@@ -53,6 +54,7 @@ def split(marked):
         (PERSON, HEAD + ',"nick":"x^"}', "/properties/nick/anyOf/0/minLength"),
         (PERSON, HEAD + ',"nick":^5}', "/properties/nick/anyOf"),
         (PERSON, '  { "age" :  1.3e1,\r\n"n\\u0061me": "a^1"} ', "/properties/name/pattern"),
+        ({"properties": {"a": False}}, '{"a^": 1}', "/properties/a"),
         (SHAPES, '{"kind": "disc", "size": 1^0}', "/anyOf/1/properties/size/maximum"),
         ({"items": {"maximum": 5}}, "[" + "1, " * 300 + "^7", "/items/maximum"),
         (
@@ -240,6 +242,13 @@ def test_a_regex_stops_where_partial_matching_does(pattern):
             "not generable",
             "5:1",
             "‘+’ or the end of the text",
+        ),
+        (
+            wb.json_schema({"type": "integer"}) & wb.json_schema({"const": 5}),
+            "^7",
+            "invalid",
+            "/const",
+            "‘5’",
         ),
         (wb.regex("[a-z]+") - wb.choice(["if"]), "if^", "unfinished", "1:1", "one of [a-z]"),
     ],

@@ -90,7 +90,7 @@ def audit(constraint: Constraint, tokenizer: Any, samples: int, seed: int) -> Au
         fewest,
         exact,
         None if tokenizer is None else longest,
-        sample.samples(constraint, samples, seed, longest=160),
+        sample.samples(constraint, samples, seed),
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 from workbench.constraints.base import Constraint
@@ -20,7 +20,8 @@ from workbench.grammar.walk import children, path_lengths
 
 ENDLESS = math.inf
 
-_DEEPEST = 150  # nested parts; a text that goes deeper counts as endless
+_MOST_NODES = 1_000_000  # lazy parts can be built without end
+_DEEPEST = 150  # nested values; a schema that goes deeper counts as endless
 
 
 class Note(NamedTuple):
@@ -39,7 +40,7 @@ def longest_text(constraint: Constraint) -> tuple[int | None, list[Note]]:
         notes = [note for _, some in sides for note in some]
     else:
         nodes = _Nodes()
-        length = nodes.longest(constraint.grammar, None, False)
+        length = nodes.longest(constraint.grammar)
         notes = [_in_grammar(constraint, *found) for found in nodes.endless]
     return (None, list(dict.fromkeys(notes))) if length == ENDLESS else (int(length), [])
 
@@ -64,17 +65,31 @@ class _Nodes:
         self._known: dict[tuple[N.Node, bool], float] = {}
         self._open: dict[N.Node, None] = {}
 
-    def longest(self, node: N.Node, source: N.Source, escaped: bool) -> float:
-        source = node.source or source
-        if node in self._open or len(self._open) > _DEEPEST:
-            return self._no_bound(node, source)
-        if (node, escaped) not in self._known:
-            self._open[node] = None
-            self._known[node, escaped] = self._measure(node, source, escaped)
-            del self._open[node]
-        return self._known[node, escaped]
+    def longest(self, root: N.Node) -> float:
+        """Depth first, with a stack of its own, as rules may call each other to any depth."""
+        stack, length = [(root, False, self._measure(root, root.source, False))], None
+        self._open[root] = None
+        while stack:
+            node, escaped, measuring = stack[-1]
+            try:
+                part, source, in_string = measuring.send(length)
+            except StopIteration as done:
+                length = self._known[node, escaped] = done.value
+                del self._open[stack.pop()[0]]
+                continue
+            source = part.source or source
+            length = self._known.get((part, in_string))
+            if part in self._open:
+                length = self._no_bound(part, source)
+            elif length is None:
+                self._open[part] = None
+                stack.append((part, in_string, self._measure(part, source, in_string)))
+        return length or 0
 
-    def _measure(self, node: N.Node, source: N.Source, escaped: bool) -> float:
+    def _measure(
+        self, node: N.Node, source: N.Source, escaped: bool
+    ) -> Generator[tuple[N.Node, N.Source, bool], Any, float]:
+        """Yields each part, and is sent its length."""
         if isinstance(node, N.Words):
             return max(
                 3 * len(word.encode("utf-16-le")) if escaped else len(word.encode())
@@ -86,11 +101,13 @@ class _Nodes:
             most = C.lesser(path_lengths(node.edges, node.accepting)[1], node.most)
             widths = [_widest(chars, escaped) for row in node.edges for chars, _ in row]
             return self._no_bound(node, source) if most is None else most * max(widths, default=0)
-        if isinstance(node, N.Recall):
+        if isinstance(node, N.Recall) or len(self._known) > _MOST_NODES:
             return self._no_bound(node, source)
         escaped |= isinstance(node, N.Escaped)
         parts = [node.body] if isinstance(node, N.Lazy) else children(node)
-        lengths = [self.longest(part, source, escaped) for part in parts]
+        lengths: list[float] = []
+        for part in parts:
+            lengths.append((yield part, source, escaped))
         if isinstance(node, N.Repeat) and lengths[0]:
             return self._no_bound(node, source) if node.most is None else node.most * lengths[0]
         return max(lengths, default=0) if isinstance(node, N.Choice) else sum(lengths)
@@ -184,7 +201,7 @@ class _Values:
             yield count * (self._comma + item_bytes)
 
     def _bytes(self, node: N.Node) -> float:
-        return self._nodes.longest(node, None, False)
+        return self._nodes.longest(node)
 
     def _note(self, where: str, what: str) -> float:
         self.notes.append(Note(where, what))

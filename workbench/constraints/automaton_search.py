@@ -22,6 +22,7 @@ _MOVES = 3000  # in one search
 _MOST_PLACES = 200
 _ENTRIES = 8  # ways into one place that are followed
 _INSIDE = 12  # moves within a collapsed place that are followed
+_SKIPS, _LONGEST_LABEL = 10, 200
 _ANY_KEY = (charset.of("*"), charset.from_ranges([(97, 122)]), charset.from_ranges([(33, 126)]))
 
 
@@ -44,6 +45,7 @@ class SearchedStates:
         self._labels: dict[tuple[int, int], dict[str | CharSet, None]] = {}
         self._seen: set[tuple[int, Place, str]] = set()
         self._entries, self._inside = Counter[Place](), Counter[Place]()
+        self._skipped: set[Place] = set()
         self._queue = deque[_Cursor]()
         for text in dict.fromkeys(("", around[:-40], around[:-12], around[:-1], around)):
             self._begin(text)
@@ -91,7 +93,32 @@ class SearchedStates:
             self._queue.append(cursor)
             if cursor.place.part is not None:
                 self._finish(cursor)
+        elif self._entries[cursor.place] == _ENTRIES and len(self._skipped) < _SKIPS:
+            self._skip_ahead(cursor)
         return number
+
+    def _skip_ahead(self, cursor: _Cursor) -> None:
+        """Go on from the last round of a count, which may lie beyond the rounds followed."""
+        if cursor.place in self._skipped:
+            return
+        self._skipped.add(cursor.place)
+        last = {}
+        for after, place in self._along(cursor, self._ending(cursor)):
+            if place is not None:
+                last[place] = after._replace(place=place, label="")
+        self._queue.extend(c for p, c in last.items() if p in self._numbers and self._is_new(c))
+
+    def _ending(self, cursor: _Cursor) -> str:
+        return decoded(shortest_ending(self._reader.automaton, cursor.state, encoded(cursor.text)))
+
+    def _along(self, cursor: _Cursor, text: str) -> Iterator[tuple[_Cursor, Place | None]]:
+        for letter in text:
+            every = self._reader.leading(cursor.state)
+            takers = (thread for thread in every if charset.contains(thread.chars, ord(letter)))
+            if (step := self._step(cursor, letter, next(takers, every[0]))) is None:
+                return
+            yield step
+            cursor = step[0]._replace(label=step[0].label[:_LONGEST_LABEL])
 
     def _follow(self, cursor: _Cursor) -> None:
         for text, chars, thread in self._moves(cursor):
@@ -100,7 +127,10 @@ class SearchedStates:
             if step is None:
                 continue
             after, place = step
-            if place is None:
+            is_gap = self._reader.is_json and text.isspace() and not after.scan.pending
+            if is_gap and place == cursor.place and place.part is None:
+                self._enter(after._replace(label=""))
+            elif place is None:
                 if self._is_new(after):
                     self._finish(after) if chars else self._queue.appendleft(after)
             elif place != cursor.place or place.part is None or self._is_next_item(cursor, after):
@@ -120,21 +150,12 @@ class SearchedStates:
 
     def _finish(self, cursor: _Cursor) -> None:
         """Go on from the last point of a shortest ending that is still in the cursor's place."""
-        automaton, naming = self._reader.automaton, bool(cursor.label)
-        before = encoded(cursor.text)
-        if naming and automaton.feed(cursor.state, b'"', before)[1]:
-            ending = '"'
-        else:
-            ending = decoded(shortest_ending(automaton, cursor.state, before))
-        for letter in ending:
-            every = self._reader.leading(cursor.state)
-            takers = (thread for thread in every if charset.contains(thread.chars, ord(letter)))
-            step = self._step(cursor, letter, next(takers, every[0]))
-            if step is None or step[1] != (None if naming else cursor.place):
+        naming = bool(cursor.label)
+        closes = naming and self._reader.automaton.feed(cursor.state, b'"', encoded(cursor.text))[1]
+        for after, place in self._along(cursor, '"' if closes else self._ending(cursor)):
+            if place != (None if naming else cursor.place) or self._is_next_item(cursor, after):
                 break
-            if self._is_next_item(cursor, step[0]):
-                break
-            cursor = step[0] if naming else step[0]._replace(label="")
+            cursor = after if naming else after._replace(label="")
         if self._is_new(cursor):
             self._number(cursor)
             self._queue.appendleft(cursor)

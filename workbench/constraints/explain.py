@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -85,6 +85,8 @@ def explain(constraint: Constraint, text: str) -> Explanation:
     verdict: Verdict
     if generable:
         return Explanation(text, "valid")
+    if constraint.kind == "combined" and (found := _by_sides(constraint, text)):
+        return found
     if _is_narrowed_away(constraint, text):
         verdict, offset = "not generable", len(decoded(data[: stop.taken]))
         cause = _narrowing(reader, data, stop) or _spelling(reader, text, offset)
@@ -132,6 +134,23 @@ def obstacle(constraint: Constraint, data: bytes, ending: bool = False) -> tuple
     elif cause is None and reader.is_json:
         cause = explain_schema.cause_in_prefix(reader, stop.state, text, offset)
     return stop.taken, cause or _in_grammar(reader, text, offset)
+
+
+def _by_sides(combined: Any, text: str) -> Explanation | None:
+    """Where schemas are combined, the side that is at fault knows the keyword or the option."""
+    if not any(narrowing.option for narrowing in combined.narrowings()):
+        return None
+    sides = zip(
+        ("left", "right"), combined.parts[: 1 if combined.operator == "-" else 2], strict=False
+    )
+    is_valid = combined.matches(text)
+    faults = [
+        replace(found, reason=f"on the {side}, {found.reason}", span=None)
+        for side, part in sides
+        if not (found := explain(part, text)).generable and found.ok == is_valid
+    ]
+    pick = max if combined.operator == "|" else min
+    return pick(faults, key=lambda found: found.offset or 0, default=None)
 
 
 def _is_narrowed_away(constraint: Constraint, text: str) -> bool:

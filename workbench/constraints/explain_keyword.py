@@ -9,11 +9,12 @@ from __future__ import annotations
 import copy
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from workbench.constraints.json_prefix import Path, scan
+from workbench.constraints.json_prefix import Path, pointer, scan
 from workbench.constraints.wording import listed, quoted, shortened, visible
 
 # These can still be met while a value is open.
@@ -33,11 +34,11 @@ def blamed(schema: Any, text: str, offset: int) -> tuple[str, str] | None:
         death = _Death(schema, text, offset)
     except _NOT_A_VALUE:
         return None
-    try:
-        value = schema.loads(text)
-    except _NOT_A_VALUE:
+    with suppress(*_NOT_A_VALUE):
+        return death.in_whole(schema.loads(text))
+    with suppress(*_NOT_A_VALUE):
         return death.in_prefix()
-    return death.in_whole(value)
+    return None
 
 
 @lru_cache(maxsize=16)
@@ -108,11 +109,11 @@ class _Death:
         return short
 
     def leaves(self, errors: Iterable[Any]) -> list[Any]:
-        """Each error, or for a choice that had only one branch left, that branch's errors."""
+        """Each error, or for a choice whose remaining branches agree, one branch's errors."""
         found = []
         for error in errors:
             alive = self._alive(error)
-            found += alive[0] if len(alive) == 1 else [error]
+            found += alive[0] if len(alive) == 1 or self._agree(alive) else [error]
         return found
 
     def can_cause(self, error: Any) -> bool:
@@ -126,12 +127,25 @@ class _Death:
 
     def best(self, errors: Iterable[Any]) -> tuple[str, str] | None:
         error = min(errors, key=self._rank, default=None)
-        return None if error is None else (self.schema.pointer(error), self._in_words(error))
+        if error is None:
+            return None
+        where = self.schema.pointer(error)
+        if error.validator is None and where.endswith("/properties") and self.here.in_key:
+            # jsonschema leaves out the last step of the way to a schema that is false.
+            where += pointer([json.loads(self.written)]) if self.path in self.closed else ""
+        return where, self._in_words(error)
 
     def _alive(self, error: Any) -> list[list[Any]]:
         by_branch = groupby(error.context, lambda inner: tuple(inner.relative_schema_path)[:1])
         branches = [self.leaves(errors) for _, errors in by_branch]
         return [branch for branch in branches if not any(map(self._is_earlier, branch))]
+
+    def _agree(self, branches: list[list[Any]]) -> bool:
+        causes = [min(branch, key=self._rank) for branch in branches]
+        rules = [(cause.validator, cause.validator_value) for cause in causes]
+        return (
+            bool(rules) and rules.count(rules[0]) == len(rules) and all(map(self.can_cause, causes))
+        )
 
     def _is_earlier(self, error: Any) -> bool:
         """Whether an error was certain before the dead character."""

@@ -14,6 +14,7 @@ from workbench.constraints.json_prefix import WHITESPACE, scan
 from workbench.constraints.reader import Reader, decoded, encoded
 from workbench.constraints.wording import quoted
 from workbench.errors import ConstraintError
+from workbench.grammar.nodes import is_encodable
 
 _WIDEST = {"whitespace": r"[ \t\n\r]*", "key_order": "any"}
 _LONGEST_EXPONENT, _MOST_KNOWN = 400, 50_000
@@ -114,6 +115,8 @@ def spelling_at(reader: Reader, text: str, offset: int) -> Cause:
     own = [one for one in notes if one.where.startswith(f"{source}/")]
     if here.in_key and token[:1] == '"' and json.loads(token) in _keys(text[:start]):
         reason = f"the key {token} is repeated"
+    elif not is_encodable(usual):
+        reason = "a lone surrogate is never generated"
     elif usual != token:
         reason = f"{quoted(token)} is generated only as {quoted(usual)}"
     elif written[:1] in tuple("-0123456789"):

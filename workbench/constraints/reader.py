@@ -127,10 +127,10 @@ class Reader:
         words: dict[str, None] = {}
         classes = []
         for thread in self.leading(state):
-            if thread.rest and (spelled(thread, thread.rest).encode()[0] in live):
-                words[wording.quoted(spelled(thread, thread.rest))] = None
-            elif not thread.rest:
+            if not thread.rest or (len(thread.rest) == 1 and thread.rest.isdigit()):
                 classes.append(thread.chars)
+            elif spelled(thread, thread.rest).encode()[0] in live:
+                words[wording.quoted(spelled(thread, thread.rest))] = None
         members = charset.union(*classes)
         return (wording.class_in_words(members) if members else []) + sorted(words)
 

@@ -88,7 +88,7 @@ def _fight(trace: Trace, step: int, token: int, wanted: str, kept: str) -> tuple
         return "stop", text + " What follows was not its idea: ask for it in the prompt.", None
     if piece.lstrip().startswith(b"``"):
         text = f"The model wanted to write a code fence ({wanted}). {kept}"
-        return "code fence", text + " Ask for the bare answer, or show one in the prompt.", None
+        return "code fence", text + " Ask for the bare answer.", None
     if not before and piece.startswith(b" ") and (gain := _behind_a_space(trace)) is not None:
         text = (
             f"The prompt's ending makes the model want a leading space ({wanted}), which the "
@@ -106,7 +106,7 @@ def _fight(trace: Trace, step: int, token: int, wanted: str, kept: str) -> tuple
         )
     text = f"The model wanted {wanted}{_inside(trace, step)}, but {cause.reason}. {kept}"
     if cause.option:
-        return "option", f"{text} Try another {cause.option}.", cause.option
+        return "option", f"{text} Try another value of {cause.option}=.", cause.option
     return "masked", text, (cause.source, replay.field(step))
 
 

@@ -68,6 +68,9 @@ class Debugger(View):
     def trace(self) -> Trace | None:
         return self._runs.traces[-1] if self._runs.traces else None
 
+    def __repr__(self) -> str:
+        return f"<Debugger of {self.constraint!r}>"
+
     def _forget(self) -> None:
         self._atlas: Atlas | None = None
         self._compiled: NativeCompiled | None = None
@@ -154,7 +157,7 @@ class Debugger(View):
         return self._drawn(cursor)
 
     def _sample(self, seed: int) -> str:
-        return sample.samples(self.constraint, 1, seed, longest=160)[0]
+        return sample.samples(self.constraint, 1, seed)[0]
 
     def _generate(self, prompt: str) -> dict[str, Any]:
         assert self._model is not None

@@ -166,6 +166,9 @@ class TraceViewer(View):
     def trace(self) -> Trace:
         return self.traces[self._shown]
 
+    def __repr__(self) -> str:
+        return f"<TraceViewer at step {self.step} of {self.trace!r}>"
+
 
 def trace_page(traces: Sequence[Trace], path: str | os.PathLike[str] | None = None) -> str | None:
     session = TraceSession(Assets(), live=False)

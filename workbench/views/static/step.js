@@ -28,7 +28,7 @@ function bars(rows, chosen, most, onBranch) {
       el("code", reason ? refused(label, byte) : brief(label)),
       el("span.track", bar),
       el("span.number", percent(probability)),
-      el("span.reason", { title: reason ? `${reason}\n${place}`.trim() : "" }, reason ? [reason, " ", isNewPlace && el("code", place)] : isChosen ? "taken" : canBranch && el("span.hint", "↳ branch")),
+      el("span.reason", { title: reason ? `${reason}\n${place}`.trim() : "" }, reason ? [reason === shown[index - 1]?.[3] ? "the same" : reason, " ", isNewPlace && el("code", place)] : isChosen ? "taken" : canBranch && el("span.hint", "↳ branch")),
     );
   });
 }
