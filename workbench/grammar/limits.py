@@ -52,7 +52,7 @@ SCHEMA_BYTES = Limit(
 )
 SCHEMA_CASES = Limit(
     "cases in one value's combination of allOf, anyOf, oneOf, not and if",
-    2_000,
+    5_000,
     "Give the branches a required property with a const, so that they exclude one another.",
 )
 SCHEMA_WORK = Limit("steps to combine a schema's branches", 400_000, SCHEMA_CASES.hint)

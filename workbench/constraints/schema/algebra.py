@@ -284,7 +284,7 @@ class Algebra:
         moves: Callable[[Any], Iterable[Any]],
         verdict: Callable[[Any], bool | None],
         known: dict[Any, bool],
-        where: str,
+        case: Objects | Arrays,
     ) -> bool:
         """Search depth first for a state whose `verdict` is True. None means: look further."""
         path, seen = [(None, iter([start]))], set()
@@ -294,7 +294,7 @@ class Algebra:
                 path.pop()
             elif state not in seen:
                 seen.add(state)
-                self.spend(1, where)
+                self.spend(1 + len(case.excluded) // 12, case.where)
                 found = known[state] if state in known else verdict(state)
                 if found:
                     known.update((before, True) for before, _ in [*path[1:], (state, None)])

@@ -177,9 +177,7 @@ class Items:
                 yield pool.term, (*drawn[:index], count, *drawn[index + 1 :])
 
     def viable(self, state: State) -> bool:
-        return self.algebra.reaches(
-            state, self._onward, self._verdict, self._viable, self.case.where
-        )
+        return self.algebra.reaches(state, self._onward, self._verdict, self._viable, self.case)
 
     def _onward(self, state: State) -> list[State]:
         afters = [after for _, after in self.moves(state) if after[:3] != state[:3]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from workbench.constraints.schema.cases import (
@@ -140,7 +141,7 @@ class Members:
     def __init__(self, algebra: Algebra, case: Objects, ordered: bool) -> None:
         self.algebra, self.case = algebra, case
         named = [(*other.properties, *other.required) for other in (case, *case.excluded)]
-        self.names = list(dict.fromkeys(sum(named, case.order)))
+        self.names = list(dict.fromkeys(chain(case.order, *named)))
         self.ordered = (1 << len(case.order)) - 1 if ordered else 0  # these come first, in turn
         self._index = {name: index for index, name in enumerate(self.names)}
         self.required = self._bits(case.required)
@@ -161,12 +162,15 @@ class Members:
         algebra, cases = self.algebra, (self.case, *self.case.excluded)
         if (ANYTHING, NO_VALUE) in self.case.others:
             return []
-        bits = {keys: 0 for case in cases for keys, _ in case.others}
-        bits = {keys: 1 << index for index, keys in enumerate(bits)}
+        banned = dict.fromkeys(keys for keys, values in self.case.others if values is NO_VALUE)
+        allowed = reduce(algebra.both, map(algebra.negate, banned), ANY_STRING)
+        ruled = dict.fromkeys(keys for case in cases for keys, _ in case.others)
+        bits = {keys: 1 << index for index, keys in enumerate(ruled) if keys not in banned}
         regions = []
-        for keys, missed in algebra.split(ANY_STRING, bits.items()):
+        for keys, missed in algebra.split(allowed, bits.items()):
+            held = {keys for keys, bit in bits.items() if not bit & missed}
             values, *tests = (
-                reduce(algebra.both, (v for k, v in case.others if not bits[k] & missed), ANYTHING)
+                reduce(algebra.both, (v for k, v in case.others if k in held), ANYTHING)
                 for case in cases
             )
             if algebra.inhabited(values):
@@ -249,9 +253,7 @@ class Members:
     def viable(self, state: State) -> bool:
         if self.is_settled(state):
             return True
-        return self.algebra.reaches(
-            state, self._onward, self._verdict, self._viable, self.case.where
-        )
+        return self.algebra.reaches(state, self._onward, self._verdict, self._viable, self.case)
 
     def _onward(self, state: State) -> Iterator[State]:
         """Order has no bearing on what can be finished, so names are decided lowest first."""

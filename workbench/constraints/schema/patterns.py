@@ -26,6 +26,10 @@ _OUTLINES = {
 }
 
 
+def can_be_negated(name: str) -> bool:
+    return name not in NARROWED or name in _OUTLINES
+
+
 class Pattern:
     """`node` and `dfa` hold the strings that are generated, and `matches` judges any string."""
 
@@ -62,7 +66,7 @@ class Format(Pattern):
     def superset(self) -> Dfa:
         if self.text not in NARROWED:
             return self.dfa
-        if self.text not in _OUTLINES:
+        if not can_be_negated(self.text):
             raise ConstraintError(
                 f"the strings that are not of the format {self.text!r} cannot be generated exactly",
                 self.where,

@@ -59,7 +59,7 @@ class Reader:
         self._unread: list[tuple[Term, Callable[[], Term]]] = []
         self._unevaluated: list[tuple[Term, Callable[[], Term]]] = []
         self._depth = 0
-        self.has_unique_items = False
+        self.may_be_refused_inside = False  # It has a keyword that cannot always be negated.
         self._scope = Scope(draft, schema, references.registry(documents, draft))
 
     def root(self) -> Term:
@@ -72,7 +72,7 @@ class Reader:
             target.make = partial(self.algebra.cases, read)
         for combined in self._terms:  # so that a refusal comes now, and not in the middle of a text
             self.algebra.cases(combined)
-        if self.has_unique_items:  # The one thing that can be refused deep inside a complement.
+        if self.may_be_refused_inside:
             self.algebra.explore(term)
         return term
 

@@ -108,6 +108,7 @@ class Language:
         self.case = case
         self._dfa: Dfa | None = None
         self._body: Node | None = None
+        self._last: tuple[frozenset[str] | None, Node] = None, NOTHING  # a difference, and of what
 
     @property
     def dfa(self) -> Dfa:
@@ -132,7 +133,11 @@ class Language:
             return self._body
         if self._can_outgrow(excluded):
             return Except(self._body, quoted(excluded.node))
-        return quoted((self.dfa - Dfa.of(excluded.node)).node(case.least, case.most))
+        gone = frozenset(self._generated(excluded))
+        if gone != self._last[0]:
+            left = self.dfa - Dfa.of(words(list(gone)))
+            self._last = gone, quoted(left.node(case.least, case.most))
+        return self._last[1]
 
     def _unquoted(self) -> Node:
         least, most, patterns = self.case.least, self.case.most, self.case.patterns

@@ -12,7 +12,7 @@ from workbench.constraints.schema import cases as C
 from workbench.constraints.schema import numbers
 from workbench.constraints.schema.cases import ANYTHING, Case, Term
 from workbench.constraints.schema.formats import NARROWED, format_node
-from workbench.constraints.schema.patterns import Format, Pattern
+from workbench.constraints.schema.patterns import Format, Pattern, can_be_negated
 from workbench.constraints.schema.references import Scope, escape
 from workbench.errors import ConstraintError
 from workbench.grammar import limits
@@ -150,6 +150,7 @@ def _strings(
         name, at = schema["format"], f"{where}/format"
         if isinstance(name, str) and format_node(name) is not None:
             patterns.append(reader.formats.setdefault(name, Format(name, at)))
+            reader.may_be_refused_inside |= not can_be_negated(name)
             if name in NARROWED:
                 reader.notes.append(Narrowing(at, f"{name} is generated with {NARROWED[name]}"))
         else:
@@ -181,7 +182,7 @@ def _arrays(
     case.where = where
     if "uniqueItems" in keywords:
         case.unique = schema["uniqueItems"]
-        reader.has_unique_items |= case.unique is True
+        reader.may_be_refused_inside |= case.unique is True
         expect(isinstance(case.unique, bool), "true or false", case.unique, f"{where}/uniqueItems")
     if "contains" in keywords:
         term = reader.read(schema["contains"], f"{where}/contains", scope)
