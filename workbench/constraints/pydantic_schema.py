@@ -11,11 +11,47 @@ from workbench.constraints.python_types import DATE, TIME
 
 _KEY_PATTERNS = {"int": r"^(0|-?[1-9][0-9]*)$", "float": r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"}
 _KEY_PATTERNS["bool"] = "^(true|false)$"
+_BOUNDS = {
+    "gt": "exclusiveMinimum",
+    "ge": "minimum",
+    "lt": "exclusiveMaximum",
+    "le": "maximum",
+    "multiple_of": "multipleOf",
+}
+_IN_ECMA = {
+    r"\A": "^",
+    r"\z": "$",
+    r"\Z": "$",
+    "(?P<": "(?<",
+    "[:alpha:]": "A-Za-z",
+    "[:alnum:]": "0-9A-Za-z",
+    "[:digit:]": "0-9",
+    "[:xdigit:]": "0-9A-Fa-f",
+    "[:lower:]": "a-z",
+    "[:upper:]": "A-Z",
+    "[:word:]": r"\w",
+    "[:space:]": r" \t-\r",
+    "[:blank:]": r" \t",
+    "[:punct:]": r"!-\/:-@\[-`{-~",
+    "[:graph:]": "!-~",
+    "[:print:]": " -~",
+    "[:cntrl:]": r"\x00-\x1f\x7f",
+    "[:ascii:]": r"\x00-\x7f",
+}
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
 _JOINED = "[A-Za-z0-9]*(?:-[A-Za-z0-9]+)*"
 _HOST = rf"(?:[A-Za-z0-9]{_JOINED}\.)*[A-Za-z]{_JOINED}|(?:{_OCTET}\.){{3}}{_OCTET}"
 _PORT = "(?:[0-9]{1,4}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
 _PATH = "(?:[/?#][!#-;=?-Z_a-z~]*)?"
+
+
+def _as_ecma(pattern: str, flags: int) -> str:
+    """A pattern in Rust's or Python's syntax, which Pydantic takes, in that of a schema."""
+    letters = {letter for letter in "ims" if flags & getattr(re, letter.upper())}
+    if inline := re.match(r"\(\?([ims]+)\)", pattern):
+        letters, pattern = letters | set(inline[1]), pattern[inline.end() :]
+    pattern = re.sub(r"\\.|\(\?P<|\[:\w+:\]", lambda m: _IN_ECMA.get(m[0], m[0]), pattern)
+    return f"(?{''.join(sorted(letters))}:{pattern})" if letters else pattern
 
 
 def _digits(digits: int | None, places: int | None) -> JsonSchemaValue:
@@ -35,6 +71,10 @@ class ClosedObjects(GenerateJsonSchema):
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
         described = super().generate_inner(schema)
+        # On a union, or after a validator, Pydantic writes a bound under its own name for it.
+        for name in _BOUNDS.keys() & described.keys():
+            if isinstance(described[name], int | float):
+                described[_BOUNDS[name]] = described.pop(name)
         body = self.resolve_ref_schema(described) if self._is_defined(described) else described
         if (
             schema["type"] in ("model", "dataclass", "typed-dict", "arguments")
@@ -51,6 +91,13 @@ class ClosedObjects(GenerateJsonSchema):
         described = super().tagged_union_schema(schema)
         if "discriminator" in described:
             described["required"] = [described["discriminator"]["propertyName"]]
+        return described
+
+    def str_schema(self, schema: Any) -> JsonSchemaValue:
+        described = super().str_schema(schema)
+        if "pattern" in described:
+            flags = getattr(schema["pattern"], "flags", 0)
+            described["pattern"] = _as_ecma(described["pattern"], flags)
         return described
 
     def url_schema(self, schema: Any) -> JsonSchemaValue:
