@@ -2,7 +2,7 @@
 
     python -m benchmarks.masks                          # every section, on samples
     python -m benchmarks.masks speed coverage --limit 0 # all of MaskBench
-    python -m benchmarks.masks speed --rows /tmp/rows   # and a CSV row for each case
+    python -m benchmarks.masks speed --rows rows        # and a CSV row for each case
 
 A ratio is the peer's time over ours, so above 1 means that ours is faster.
 """

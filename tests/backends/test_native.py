@@ -65,7 +65,7 @@ def test_an_unusable_bitmask_is_refused(words):
 
 def test_a_refused_token_changes_nothing():
     matcher = after(wb.regex("ab"), "a")
-    for token in (ord("a"), 256, -1, 257, 10**30):
+    for token in (ord("a"), 256, -1, 257, 10**30, 98.0, None):
         with pytest.raises(wb.MatcherError):
             matcher.advance(token)
     with pytest.raises(wb.MatcherError, match="2 tokens of 1"):

@@ -128,3 +128,9 @@ def test_a_validator_that_fails_keeps_the_text():
 def test_what_is_no_constraint_is_refused(thing):
     with pytest.raises(wb.ConstraintError, match="wb.json_schema"):
         as_constraint(thing)
+
+
+def test_a_type_can_stand_on_either_side_of_an_operator():
+    assert (Point | wb.choice(["none"])).matches("none")
+    assert not (int - wb.regex("0")).matches("0")
+    assert wb.json_schema(Point | None).matches("null")

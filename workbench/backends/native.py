@@ -25,6 +25,13 @@ History = tuple[int, int, Any]
 _BEFORE_SPACE = 0  # the state before a first token that may lose its space
 
 
+def _token_id(token: Any) -> int:
+    try:
+        return operator.index(token)
+    except TypeError:
+        raise MatcherError(f"A token is an integer id, not {token!r}.") from None
+
+
 class NativeCompiled:
     """A constraint joined to a vocabulary. Its matchers share one cache of states.
 
@@ -64,12 +71,13 @@ class NativeMatcher:
         self._fill_slowly(words)
 
     def advance(self, token: int) -> None:
+        if type(token) is not int:
+            token = _token_id(token)
         try:
             state = advance(self.automaton.memory, self._tables, self._at[0], token)
         except (L.Full, L.Wanted, TypeError, OverflowError):
             state = SLOW
         if state <= 0:
-            token = operator.index(token)
             self._make_room()
             state = self._after(token)
             if state == 0:

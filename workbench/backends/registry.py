@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from workbench.backends.protocol import Compiled
 from workbench.constraints.base import Constraint
 from workbench.constraints.python_types import as_constraint
-from workbench.errors import MissingExtraError, WorkbenchError
+from workbench.errors import MatcherError, MissingExtraError, WorkbenchError
 
 if TYPE_CHECKING:
     from workbench.engine.vocabulary import Vocabulary
@@ -81,4 +81,9 @@ def compile(constraint: Any, vocabulary: Vocabulary, backend: str = "native") ->
     >>> matcher.is_accepting()
     True
     """
+    if not isinstance(vocabulary, Vocabulary):
+        raise MatcherError(
+            f"compile needs a Vocabulary, not a {type(vocabulary).__name__}. "
+            "Make one with wb.Vocabulary.from_tokenizer(tokenizer)."
+        )
     return load(backend)(as_constraint(constraint), vocabulary)

@@ -93,6 +93,15 @@ class Constraint(ABC):
     def __or__(self, other: Any) -> Constraint:
         return _combine("|", self, other)
 
+    def __rand__(self, other: Any) -> Constraint:
+        return _combine("&", other, self)
+
+    def __ror__(self, other: Any) -> Constraint:
+        return _combine("|", other, self)
+
+    def __rsub__(self, other: Any) -> Constraint:
+        return _combine("-", other, self)
+
     def __sub__(self, other: Any) -> Constraint:
         return _combine("-", self, other)
 
@@ -110,11 +119,11 @@ class Constraint(ABC):
         return source or ""
 
 
-def _combine(operator: str, left: Constraint, right: Any) -> Constraint:
+def _combine(operator: str, left: Any, right: Any) -> Constraint:
     from workbench.constraints.combined import combine
     from workbench.constraints.python_types import as_constraint
 
-    return combine(operator, left, as_constraint(right))
+    return combine(operator, as_constraint(left), as_constraint(right))
 
 
 def line_column(text: str, offset: int) -> str:

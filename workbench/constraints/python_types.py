@@ -105,15 +105,16 @@ def _read_bare(
 def describe(kind: Any) -> tuple[dict[str, Any], Callable[[str], Any]]:
     """A type's JSON Schema, and the function that reads its values."""
     import pydantic
+    from pydantic_core import SchemaError
 
     from workbench.constraints.pydantic_schema import ClosedObjects
 
     try:
         adapter = pydantic.TypeAdapter(kind)
         schema = adapter.json_schema(schema_generator=ClosedObjects)
-    except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation) as error:
+    except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation, SchemaError) as error:
         raise ConstraintError(
-            f"{kind!r} has no JSON form ({str(error).splitlines()[0]})",
+            f"Pydantic cannot describe {kind!r}: {' '.join(str(error).split())[:200]}",
             hint="Use a type that Pydantic can describe, or pass a schema to wb.json_schema.",
         ) from error
     return schema, functools.partial(_read_json, adapter)

@@ -93,8 +93,12 @@ def apply_mask(logits: Logits, masks: NDArray[np.int32]) -> Logits:
     """Rows of NumPy, torch or MLX logits, with -inf wherever their rows of `masks` forbid."""
     library = type(logits).__module__.partition(".")[0]
     xp = importlib.import_module("mlx.core" if library == "mlx" else library)
-    if library == "torch" and logits.is_cpu and logits.dtype == xp.float32:  # NumPy is quicker
+    if library == "torch" and logits.is_cpu and logits.dtype == xp.float32:  # our kernel is quicker
         return xp.from_numpy(apply_mask(logits.detach().numpy(), masks))
+    if library == "numpy" and logits.dtype == np.float32:
+        from workbench.engine.apply import masked  # loads numba
+
+        return masked(logits, masks)
     allowed = _unpack(masks, logits.shape[1], masks if library == "mlx" else logits)
     return xp.where(xp.array(allowed) if library == "mlx" else allowed, logits, -np.inf)
 

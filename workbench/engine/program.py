@@ -40,6 +40,7 @@ class Program:
 
     def __init__(self, prelude: Prelude | None = None) -> None:
         self.prelude = prelude or _prelude
+        self._extends_prelude = prelude is not None
         self._entries = self.prelude.entries.copy()
         self._origins: dict[int, tuple[Any, ...]] = {}
         self._lowered: dict[tuple[N.Node, int, int], int] = {}
@@ -183,7 +184,7 @@ class Program:
         if entry is None:
             entry = self._later(rule.body, L.THE_RETURN, rule.source, rule)
             self._entries[rule, self._escaped] = entry
-            if rule.shared and self.prelude is not _building:
+            if rule.shared and not self._extends_prelude:
                 _share(rule, self._escaped)
         if after == L.THE_RETURN:  # a tail call, so right recursion does not deepen the stack
             return entry
@@ -266,18 +267,16 @@ _LOWER: dict[type[N.Node], Callable[[Program, Any, int, N.Source], int]] = {
 }
 
 _prelude = Prelude(np.array([0] * L.HEADER + [L.RETURN], np.int32), {}, {})
-_building: Prelude | None = None
 _sharing = threading.Lock()
 
 
 def _share(rule: N.Rule, escaped: int) -> None:
     """Add a rule to the prelude of later programs."""
-    global _prelude, _building
+    global _prelude
     with _sharing:
         if (rule, escaped) in _prelude.entries:
             return
-        _building = Prelude(*_prelude)
-        program = Program(_building)
+        program = Program(_prelude)
         _, code = program.lower(
             Origin(rule, None, None, L.THE_RETURN, escaped), len(_prelude.cells)
         )

@@ -6,6 +6,7 @@ import json
 import pickle
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from types import UnionType
 from typing import TYPE_CHECKING, Any
 
 from workbench.constraints.base import Constraint, Narrowing
@@ -182,7 +183,7 @@ def json_schema(
     """
     if isinstance(schema, str | bytes):
         schema = _from_text(schema)
-    elif isinstance(schema, type) or hasattr(schema, "__origin__"):
+    elif isinstance(schema, type | UnionType) or hasattr(schema, "__origin__"):
         from workbench.constraints.python_types import describe
 
         described, parse = describe(schema)
