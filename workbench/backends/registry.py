@@ -10,17 +10,15 @@ from collections.abc import Callable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workbench.backends.protocol import Compiled
 from workbench.constraints.base import Constraint
 from workbench.constraints.python_types import as_constraint
+from workbench.engine.vocabulary import Vocabulary
 from workbench.errors import MatcherError, MissingExtraError, WorkbenchError
 
-if TYPE_CHECKING:
-    from workbench.engine.vocabulary import Vocabulary
-
-Backend = Callable[[Constraint, "Vocabulary"], Compiled]
+Backend = Callable[[Constraint, Vocabulary], Compiled]
 
 GROUP = "workbench.backends"
 _BUILT_IN = {
@@ -81,9 +79,10 @@ def compile(constraint: Any, vocabulary: Vocabulary, backend: str = "native") ->
     >>> matcher.is_accepting()
     True
     """
+    compile_for = load(backend)
     if not isinstance(vocabulary, Vocabulary):
         raise MatcherError(
             f"compile needs a Vocabulary, not a {type(vocabulary).__name__}. "
             "Make one with wb.Vocabulary.from_tokenizer(tokenizer)."
         )
-    return load(backend)(as_constraint(constraint), vocabulary)
+    return compile_for(as_constraint(constraint), vocabulary)
