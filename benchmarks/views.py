@@ -99,6 +99,10 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
+def opening(page: Any, path: Path) -> float:
+    return seconds(lambda: (page.goto(path.as_uri()), page.wait_for_selector("[data-step]")))
+
+
 def spread(name: str, times: list[float]) -> Row:
     figures = (statistics.median(times), np.percentile(times, 95), max(times))
     return [
@@ -137,12 +141,14 @@ def views(steps: int, moves: int, folder: Path) -> Iterator[Row]:
         "trace = wb.load_trace('long.trace')\ntrace",
         "wb.debug(wb.json_schema(ORDERS), trace.vocabulary)",
     ]
-    long_trace(3).save(folder / "short.trace")
+    short = long_trace(3)
+    short.save(folder / "short.trace")
+    short.to_html(folder / "short.html")
     with lab.chromium() as browser:
         page = browser.new_page(offline=True)
-        took = seconds(
-            lambda: (page.goto(exported.as_uri()), page.wait_for_selector("[data-step]"))
-        )
+        took = opening(page, folder / "short.html")
+        yield ["A fresh browser opens its first page", f"{took:.2f} s", ""]
+        took = opening(page, exported)
         yield [f"{name}, the page opens", f"{took:.2f} s", "1 s"]
         yield spread("A step change in the page", stepping(page.locator(".wb-view"), steps, moves))
         page.close()

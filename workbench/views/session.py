@@ -39,7 +39,8 @@ def _labels(vocabulary: Vocabulary) -> str:
 class Assets:
     """Masks, pictures and vocabularies. An answer names one, and the browser asks for it once."""
 
-    def __init__(self) -> None:
+    def __init__(self, for_page: bool = False) -> None:
+        self._for_page = for_page
         self._makers: dict[str, Callable[[], str]] = {}
 
     def vocabulary(self, vocabulary: Vocabulary) -> str:
@@ -49,7 +50,8 @@ class Assets:
 
     def mask(self, words: NDArray[np.int32]) -> str:
         data = words.astype("<i4").tobytes()
-        return self._add(data, lambda: packed(data))
+        # A widget sends the mask itself, since one more round trip costs more than its bytes.
+        return self._add(data, lambda: packed(data)) if self._for_page else "=" + packed(data)
 
     def allowed(self, vocabulary: Vocabulary, ids: NDArray[np.intp]) -> str:
         bits = np.zeros(32 * vocabulary.words, np.bool_)

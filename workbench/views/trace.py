@@ -171,7 +171,7 @@ class TraceViewer(View):
 
 
 def trace_page(traces: Sequence[Trace], path: str | os.PathLike[str] | None = None) -> str | None:
-    session = TraceSession(Assets(), live=False)
+    session = TraceSession(Assets(for_page=True), live=False)
     start = session.start(traces)
     answers: dict[str, Any] = {
         f"step/{number}/{index}": session.step(number, index)

@@ -43,11 +43,12 @@ function unpack(text) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
 }
 
-/** A view's link to its data. Each asset is fetched and decoded once. */
+/** A view's link to its data. Each asset is fetched once, unless its name is "=" and then itself. */
 function source(ask) {
   const cached = (decode) => {
     const known = new Map();
     return (name) => {
+      if (name.startsWith("=")) return decode(name.slice(1));
       if (!known.has(name)) known.set(name, ask("asset", name).then(decode));
       return known.get(name);
     };
