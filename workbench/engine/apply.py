@@ -5,23 +5,30 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.engine.jit import Array, Cells, entry
+from workbench.engine.jit import Array, Cells, entry, lowest, popcount
 
 _MINUS_INFINITY = int(np.float32(-np.inf).view(np.int32))
 
 
 @entry
 def _select(result: Array, logits: Array, mask: Array) -> int:
-    out, values, words = Cells(result), Cells(logits), Cells(mask)
-    whole = min(len(logits) // 32, len(mask))
-    for word in range(whole):
-        bits = words[word]
-        for bit in range(32):
-            keep = -(bits >> bit & 1)  # no branch, as masks are too irregular to predict
-            out[32 * word + bit] = values[32 * word + bit] & keep | _MINUS_INFINITY & ~keep
-    for token in range(32 * whole, len(logits)):
-        allowed = token >> 5 < len(mask) and words[token >> 5] >> (token & 31) & 1 != 0
-        out[token] = values[token] if allowed else _MINUS_INFINITY
+    """Write the commoner outcome everywhere, and then go to each token that has the other."""
+    out, values, words, width = Cells(result), Cells(logits), Cells(mask), len(logits)
+    size, allowed = min(len(mask), (width + 31) // 32), 0
+    for word in range(size):
+        allowed += popcount(words[word])
+    copied = min(width, 32 * size) if 2 * allowed > width else 0
+    for token in range(copied):
+        out[token] = values[token]
+    for token in range(copied, width):
+        out[token] = _MINUS_INFINITY
+    for word in range(size):
+        others = (~words[word] if copied else words[word]) & 0xFFFFFFFF
+        while others:
+            token = 32 * word + lowest(others)
+            others &= others - 1
+            if token < width:
+                out[token] = _MINUS_INFINITY if copied else values[token]
     return 0
 
 
