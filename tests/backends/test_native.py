@@ -121,3 +121,13 @@ def test_endings():
     labels = wb.choice(["north-east", "north-west"])
     assert (after(labels, "n").forced(), after(labels, "n").only_ending()) == (b"orth-", None)
     assert after(labels, "north-w").only_ending() == b"est"
+
+
+@pytest.mark.parametrize("items", [{"type": "integer"}, {"type": "number"}, {"type": "string"}, {}])
+def test_an_ending_that_owes_distinct_items_is_short(items):
+    constraint = wb.json_schema(
+        {"type": "array", "items": items, "uniqueItems": True, "minItems": 8}
+    )
+    ending = after(constraint, "[").shortest_ending()
+    assert constraint.matches("[" + ending.decode())
+    assert len(ending) <= 4 * 8

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import json
-from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
@@ -13,13 +12,13 @@ from workbench.engine.kernels import layout as L
 from workbench.engine.position import class_of, rest_of_word
 from workbench.engine.program import Origin
 from workbench.grammar import charset
-from workbench.grammar.nodes import Lazy
+from workbench.grammar.nodes import Lazy, Node
 
 _LONGEST_FORCED = 4096
 _UNKNOWN = 1000  # the cost of what lies beyond a recall's doubt
 _READABLE = b"a0A bcdefghijklmnopqrstuvwxyz123456789"
 
-Rope = Any  # bytes, a pair of ropes, or None where the text stops being sure
+Rope = Any  # bytes, a pair of ropes, or the recall at which the text stops being sure
 
 
 def forced(automaton: Automaton, state: int, before: Before = b"") -> tuple[bytes, int]:
@@ -40,18 +39,26 @@ def shortest_ending(automaton: Automaton, state: int, before: Before = b"") -> b
     It can be a little longer than that from inside a character, and where keys or items that may
     not repeat are still owed.
     """
-    text = b""
+    text, passed = b"", set[Node]()
     while state and not automaton.accepts(state):
+        so_far = followed_by(before, text, len(text))
         rows = [row for row in automaton.rows(state) if not row[L.PART] & L.VETO]
         whole = not any(row[L.PART] for row in rows)
-        plan = _Search(automaton).run(rows) if whole else b""
-        after, taken = automaton.feed(state, plan, followed_by(before, text, len(text)))
+        plan = _Search(automaton, passed).run(rows) if whole else b""
+        after, taken = automaton.feed(state, plan, so_far)
         if taken == 0:
-            live = automaton.live_bytes(state)
-            plan = bytes([next((byte for byte in _READABLE if byte in live), live[0])])
-            after, taken = automaton.feed(state, plan, followed_by(before, text, len(text)))
+            plan = _detour(automaton, state, so_far)
+            after, taken = automaton.feed(state, plan, so_far)
         state, text = after, text + plan[:taken]
     return text
+
+
+def _detour(automaton: Automaton, state: int, before: Before) -> bytes:
+    """One byte to take where a veto stopped the plan, or a character is unfinished."""
+    live = automaton.live_bytes(state)
+    options = [bytes([byte]) for byte in _READABLE if byte in live] or [live[:1]]
+    closing = (x for x in options if automaton.feed(state, x + b'"', before)[1] == 2)
+    return next(closing, options[0])
 
 
 class _Search:
@@ -61,8 +68,9 @@ class _Search:
     by that rule's negated entry.
     """
 
-    def __init__(self, automaton: Automaton) -> None:
+    def __init__(self, automaton: Automaton, passed: set[Node]) -> None:
         self.automaton = automaton
+        self.passed = passed  # the recalls that earlier plans led to
         self.known = automaton.shortest  # by negated entry a text; by lazy instruction its stand-in
         self.heap: list[tuple[int, int, int, int, int, Rope]] = []
         self.order = count()
@@ -80,7 +88,7 @@ class _Search:
             if pc != L.THE_RETURN:
                 self.follow(cost, owner, pc, reg, text)
             elif owner == 0:
-                return b"".join(_leaves(text))
+                return self.unwind(text)
             elif owner > 0:
                 for call, counter, frame in self.automaton.returns(owner):
                     self.push(cost, frame, self.automaton.memory.item(call + L.NEXT), counter, text)
@@ -112,7 +120,10 @@ class _Search:
         elif op == L.LAZY:
             self.push(cost, owner, self.stand_in(pc), reg, text)
         elif op == L.RECALL:  # What lies beyond guides the choice, but is planned again later.
-            self.push(cost, owner, after, reg, (text, None))
+            recall = automaton.program.origin(pc).node
+            # A number meets its recall after every digit, and one more digit is no progress.
+            cost += _UNKNOWN**2 * (recall in self.passed)
+            self.push(cost, owner, after, reg, (text, recall))
         else:  # a jump, or the body of an exception
             self.push(cost, owner, after, reg, text)
 
@@ -149,11 +160,15 @@ class _Search:
             texts = [json.dumps(text, ensure_ascii=False)[1:-1] for text in texts]
         return min((text.encode() for text in texts), key=len)
 
-
-def _leaves(rope: Rope) -> Iterator[bytes]:
-    stack = [rope]
-    while stack and (rope := stack.pop()) is not None:
-        if isinstance(rope, bytes):
-            yield rope
-        else:
-            stack += reversed(rope)
+    def unwind(self, rope: Rope) -> bytes:
+        stack, parts = [rope], []
+        while stack:
+            rope = stack.pop()
+            if isinstance(rope, Node):
+                self.passed.add(rope)
+                break
+            if isinstance(rope, bytes):
+                parts.append(rope)
+            else:
+                stack += reversed(rope)
+        return b"".join(parts)

@@ -151,6 +151,7 @@ def nested(depth):
             "#",
             "no array",
         ),
+        ({"multipleOf": 123456789}, "#/multipleOf", "limit"),
         (False, "#", "nothing can match"),
     ],
 )
@@ -191,6 +192,7 @@ def test_the_judge_is_exact():
     assert wb.json_schema({"multipleOf": 0.01}).matches("19.99")
     assert not wb.json_schema({"pattern": "^a$"}).matches('"a\\n"')
     assert wb.json_schema({"type": "number"}).matches("1e" + "9" * 30)
+    assert not wb.json_schema({"maximum": 5}).matches("9" * 5000)
     assert not wb.json_schema(True).matches("NaN")
 
 

@@ -96,8 +96,8 @@ def _decimal(token: str) -> Decimal:
     return Decimal(token)
 
 
-def _integer(token: str) -> int:
-    return int(Decimal(token))  # `int` alone refuses a few thousand digits
+def _integer(token: str) -> int | Decimal:
+    return int(token) if len(token) < 4000 else Decimal(token)  # Python prints no longer int
 
 
 def _fraction(number: int | float | Decimal) -> Fraction:
