@@ -32,7 +32,11 @@ def cut_off(trace: Trace, matcher: Matcher, limit: int, thinking: bool) -> str:
     ways = f'{way}, or pass on_limit="close"'
     if thinking:
         return f"{cause} while the model was still reasoning. {ways}, or give Reasoning a budget."
-    if trace.constraint is None or not (places := _places(trace.constraint, trace, matcher)):
+    if (
+        trace.constraint is None
+        or trace.constraint.kind == "choice"
+        or not (places := _places(trace.constraint, trace, matcher))
+    ):
         return f"{cause} before the model ended it. {ways}."
     schema = places[0].startswith("#")
     bound = "maxLength, maxItems, or minimum and maximum" if schema else "a count such as {1,20}"

@@ -205,3 +205,10 @@ def test_dead_branches_and_ignored_keywords_are_listed():
         "#/anyOf/1/format",
         "#/anyOf/1/const",
     }
+
+
+def test_many_dependencies_do_not_multiply():
+    needs = {f"key{n}": {"properties": {"mode": {"minimum": n}}} for n in range(40)}
+    matches = generates({"dependentSchemas": needs}, key_order="any")
+    assert matches('{"key3": 0, "key30": 0, "mode": 30}')
+    assert not matches('{"key3": 0, "key30": 0, "mode": 29}')

@@ -23,7 +23,7 @@ from workbench.errors import ConstraintError, LimitError
 from workbench.grammar import limits
 from workbench.grammar.nodes import NOTHING, Node
 
-_PRUNE_ABOVE = 12  # cases; a longer union is searched for empty ones
+_PRUNE_ABOVE = 12  # cases; a longer union is searched for those that add nothing
 _WHOLE_TYPES = frozenset(EVERY_CASE)
 
 
@@ -122,9 +122,12 @@ class Algebra:
     def _bounded(self, cases: list[Case], where: str) -> list[Case]:
         containers = [case for case in cases if isinstance(case, Objects | Arrays)]
         if len(containers) > _PRUNE_ABOVE:
-            empty = set(filter(self._surely_empty, containers))
-            limits.SCHEMA_CASES.check(len(containers) - len(empty), where)
-            return [case for case in cases if case not in empty]
+            idle: set[Case] = {
+                *objects.covered(self, [x for x in containers if type(x) is Objects])
+            }
+            idle.update([x for x in containers if x not in idle and self._surely_empty(x)])
+            limits.SCHEMA_CASES.check(len(containers) - len(idle), where)
+            return [case for case in cases if case not in idle]
         return cases
 
     def meet(self, a: Any, b: Any) -> Sequence[Case]:

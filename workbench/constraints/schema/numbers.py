@@ -72,7 +72,7 @@ def minus(a: Numbers, b: Numbers) -> list[Numbers]:
     ways = [] if b.low is None else [Numbers(high=b.low, high_open=not b.low_open)]
     ways += [] if b.high is None else [Numbers(low=b.high, low_open=not b.high_open)]
     if b.low is None or b.low != b.high:
-        ways += [] if b.step is None else [Numbers(avoided=(b.step,))]
+        ways += [] if b.step is None else [Numbers(avoided=(b.step,), where=b.where)]
         ways += [Numbers(step=step, whole=step == 1) for step in b.avoided]
     return [case for way in ways for case in meet(a, way)]
 

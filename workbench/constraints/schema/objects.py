@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.constraints.schema.cases import (
     ANY_STRING,
@@ -92,6 +92,44 @@ def in_turn(algebra: Algebra, branches: list[Sequence[Case]]) -> Iterator[Case]:
         for case in cases:
             if type(case) is Objects:
                 earlier.update(dict.fromkeys(case.order))
+
+
+def covered(algebra: Algebra, cases: Sequence[Objects]) -> set[Objects]:
+    """The cases that only add required keys or exclusions to another, and so add no values."""
+
+    def rules(case: Objects) -> tuple[Any, ...]:
+        return frozenset(case.properties.items()), frozenset(case.others), case.least, case.most
+
+    groups: dict[Any, list[tuple[set[Any], Objects]]] = {}
+    for case in cases:
+        asks = {*case.required, *((rules(x), frozenset(x.required)) for x in case.excluded)}
+        groups.setdefault((rules(case), case.order), []).append((asks, case))
+    kept: set[Objects] = set()
+    for group in groups.values():
+        weakest: list[set[Any]] = []
+        for asks, case in sorted(group, key=lambda pair: len(pair[0])):
+            algebra.spend(len(weakest) // 16, case.where)
+            if not any(other <= asks for other in weakest):
+                weakest.append(asks)
+                kept.add(case)
+    return set(cases) - kept
+
+
+def if_present(algebra: Algebra, name: str, then: Term, where: str) -> list[Case]:
+    """The objects that lack a key or else are in `then`.
+
+    Where `then` only speaks of named keys, that is one case, so many such rules do not multiply.
+    """
+    cases = [case for case in algebra.cases(then) if type(case) is Objects]
+    if len(cases) != 1 or cases[0].others or cases[0].least or not is_plain(cases[0]):
+        present = (
+            both for case in cases for both in meet(algebra, Objects(required=(name,)), case)
+        )
+        return list(in_turn(algebra, [[Objects({name: NO_VALUE}, where=where)], list(present)]))
+    (case,) = cases
+    faults = [Objects({key: NO_VALUE}, (name,)) for key in case.required if key != name]
+    faults += [Objects({k: algebra.negate(v)}, (name, k)) for k, v in case.properties.items()]
+    return [Objects(excluded=tuple(faults), order=case.order, where=where)]
 
 
 def is_plain(case: Objects) -> bool:

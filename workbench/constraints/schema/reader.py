@@ -11,7 +11,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import lookup_recursive_ref
 
 from workbench.constraints.base import Narrowing
-from workbench.constraints.schema import drafts, references, typed, unevaluated
+from workbench.constraints.schema import drafts, objects, references, typed, unevaluated
 from workbench.constraints.schema.algebra import Algebra
 from workbench.constraints.schema.cases import (
     ANYTHING,
@@ -200,21 +200,18 @@ class Reader:
 
     def _dependencies(self, listed: Any, keyword: str, where: str, scope: Scope) -> list[Term]:
         expect(typed.is_object(listed), "an object", listed, where)
-        terms, forbidden = [], []
+        terms = []
         for name, needs in listed.items():
             at = f"{where}/{escape(name)}"
             if keyword == "dependentRequired" or isinstance(needs, list | tuple):
-                others = [other for other in typed.names(needs, at) if other != name]
-                forbidden += [Objects({other: NO_VALUE}, (name,), where=at) for other in others]
+                then = Term(at, (Objects(required=typed.names(needs, at), where=at),))
             else:
-                absent = Term(at, (*_OTHER_TYPES, Objects({name: NO_VALUE}, where=at)))
-                present = self.algebra.both(typed.having(name, at), self.read(needs, at, scope))
-                terms.append(self.algebra.either([absent, present], at))
-        if forbidden:
-            terms.append(
-                Term(where, (*_OTHER_TYPES, Objects(excluded=tuple(forbidden), where=where)))
-            )
+                then = self.read(needs, at, scope)
+            terms.append(Term(at, make=partial(self._dependency, name, then, at)))
         return terms
+
+    def _dependency(self, name: str, then: Term, where: str) -> list[Case]:
+        return [*_OTHER_TYPES, *objects.if_present(self.algebra, name, then, where)]
 
     def follow(self, schema: Any, keyword: str, where: str, scope: Scope) -> tuple[Any, str, Scope]:
         """What a reference leads to: the subschema, its pointer and its scope."""
