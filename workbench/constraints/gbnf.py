@@ -12,6 +12,7 @@ from workbench.constraints.regex.parser import count, merged_choice
 from workbench.constraints.written import grammar_text
 from workbench.errors import ConstraintError
 from workbench.grammar import charset, limits
+from workbench.grammar.collector import uncollected
 from workbench.grammar.nodes import (
     EPSILON,
     NOTHING,
@@ -43,6 +44,7 @@ _QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 class Gbnf(Constraint):
     kind = "gbnf"
 
+    @uncollected
     def __init__(self, text: str) -> None:
         self._text = text
         self.grammar = _Reader(text).grammar()

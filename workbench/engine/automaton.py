@@ -15,6 +15,7 @@ from workbench.engine.kernels import entries
 from workbench.engine.kernels import layout as L
 from workbench.engine.program import Origin, Program
 from workbench.grammar import limits
+from workbench.grammar.collector import uncollected
 from workbench.grammar.nodes import Lazy, Node, Recall, literal
 
 _SMALLEST = 1 << 18  # cells; pages that are never touched cost nothing
@@ -43,6 +44,7 @@ class Automaton:
     (True, 2)
     """
 
+    @uncollected
     def __init__(self, grammar: Node, end_ids: Sequence[int] = ()) -> None:
         self.program = Program()
         self.lock = threading.RLock()

@@ -11,11 +11,13 @@ from workbench.constraints.cfg.modules import Modules
 from workbench.constraints.cfg.rules import Rules
 from workbench.constraints.written import grammar_text
 from workbench.errors import ConstraintError, LimitError
+from workbench.grammar.collector import uncollected
 
 
 class Cfg(Constraint):
     kind = "lark"
 
+    @uncollected
     def __init__(
         self, text: str, start: str, import_paths: Sequence[str], max_whitespace: int
     ) -> None:

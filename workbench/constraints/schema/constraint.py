@@ -18,6 +18,7 @@ from workbench.constraints.schema.reader import Reader
 from workbench.constraints.schema.syntax import MOST_INDENT
 from workbench.errors import ConstraintError
 from workbench.grammar import limits
+from workbench.grammar.collector import uncollected
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -36,6 +37,7 @@ class JsonSchema(Constraint):
 
     kind = "json_schema"
 
+    @uncollected
     def __init__(
         self,
         schema: Any,
