@@ -39,7 +39,7 @@ def masked(logits: NDArray[np.float32], masks: Array) -> NDArray[np.float32]:
     [[1.0, -inf, 1.0]]
     """
     result = np.empty(logits.shape, np.float32)
-    rows = (np.require(a, requirements="CW").view(np.int32) for a in (result, logits, masks))
+    rows = (np.require(a, requirements=["C", "W"]).view(np.int32) for a in (result, logits, masks))
     for row in zip(*rows, strict=True):
         _select(*row)
     return result
