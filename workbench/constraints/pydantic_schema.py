@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from workbench.constraints.python_types import DATE, TIME
+from workbench.constraints.python_types import TIME
+from workbench.constraints.schema.formats import DATE, OCTET
 
 _KEY_PATTERNS = {"int": r"^(0|-?[1-9][0-9]*)$", "float": r"^-?(0|[1-9][0-9]*)(\.[0-9]+)?$"}
 _KEY_PATTERNS["bool"] = "^(true|false)$"
@@ -38,9 +39,8 @@ _IN_ECMA = {
     "[:cntrl:]": r"\x00-\x1f\x7f",
     "[:ascii:]": r"\x00-\x7f",
 }
-_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
 _JOINED = "[A-Za-z0-9]*(?:-[A-Za-z0-9]+)*"
-_HOST = rf"(?:[A-Za-z0-9]{_JOINED}\.)*[A-Za-z]{_JOINED}|(?:{_OCTET}\.){{3}}{_OCTET}"
+_HOST = rf"(?:[A-Za-z0-9]{_JOINED}\.)*[A-Za-z]{_JOINED}|(?:{OCTET}\.){{3}}{OCTET}"
 _PORT = "(?:[0-9]{1,4}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
 _PATH = "(?:[/?#][!#-;=?-Z_a-z~]*)?"
 

@@ -15,15 +15,10 @@ from workbench.constraints.base import Constraint
 from workbench.constraints.choice import choice
 from workbench.constraints.regex import regex
 from workbench.constraints.schema import json_schema
+from workbench.constraints.schema.formats import DATE
 from workbench.errors import ConstraintError, WorkbenchError
 
 _INTEGER = r"[+-]?(?:0|[1-9][0-9]*)"
-_YEAR = r"(?:[0-9]{3}[1-9]|[0-9]{2}[1-9]0|[0-9][1-9]00|[1-9]000)"
-_FOURS = r"(?:0[48]|[2468][048]|[13579][26])"
-DATE = (
-    rf"(?:{_YEAR}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)"
-    rf"|(?:0[13578]|1[02])-31)|(?:[0-9]{{2}}{_FOURS}|{_FOURS}00)-02-29)"
-)
 TIME = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]"
 
 # At top level these are bare text: how each is spelled, and how that is read.

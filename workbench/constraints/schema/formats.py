@@ -29,7 +29,7 @@ _YEAR = "[1-9][0-9][0-9][0-9]|0[1-9][0-9][0-9]|00[1-9][0-9]|000[1-9]"
 _MONTH_AND_DAY = (
     "(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
 )
-_DATE = f"(?:(?:{_YEAR})-(?:{_MONTH_AND_DAY})|(?:{_LEAP_YEAR})-02-29)"
+DATE = f"(?:(?:{_YEAR})-(?:{_MONTH_AND_DAY})|(?:{_LEAP_YEAR})-02-29)"
 _CLOCK = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
 _TIME = rf"{_CLOCK}:[0-5][0-9](?:\.[0-9]+)?(?:[Zz]|[+-]{_CLOCK})"
 
@@ -40,8 +40,8 @@ def _duration(number: str) -> str:
     return f"P(?:(?:{date})(?:{time})?|{time}|{number}W)"
 
 
-_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_IPV4 = rf"(?:{_OCTET}\.){{3}}{_OCTET}"
+OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_IPV4 = rf"(?:{OCTET}\.){{3}}{OCTET}"
 _IPV4_PREFIX = "(?:3[0-2]|[12]?[0-9])"
 _IPV6_PREFIX = "(?:12[0-8]|1[01][0-9]|[1-9]?[0-9])"
 _H16 = _HEX + "{1,4}"
@@ -65,9 +65,7 @@ def _ipv4_network() -> str:
     options = []
     for prefix in range(33):
         steps = [2 ** min(8, max(0, 8 * (octet + 1) - prefix)) for octet in range(4)]
-        octets = [
-            _OCTET if s == 1 else f"(?:{'|'.join(map(str, range(0, 256, s)))})" for s in steps
-        ]
+        octets = [OCTET if s == 1 else f"(?:{'|'.join(map(str, range(0, 256, s)))})" for s in steps]
         options.append(r"\.".join(octets) + f"/{prefix}")
     return "|".join([_IPV4, *options])
 
@@ -239,9 +237,9 @@ _UUIDS = {"uuid": None, **{f"uuid{version}": version for version in range(1, 9)}
 
 # name -> (the pattern that is generated, the judge: a function, a wider pattern, or the same one)
 _FORMATS: dict[str, tuple[str, Callable[[str], bool] | str | None]] = {
-    "date": (_DATE, _is_date),
+    "date": (DATE, _is_date),
     "time": (_TIME, _is_time),
-    "date-time": (f"{_DATE}[Tt]{_TIME}", _is_date_time),
+    "date-time": (f"{DATE}[Tt]{_TIME}", _is_date_time),
     "duration": (_duration("[0-9]{1,6}"), _duration("[0-9]+")),
     "email": (_EMAIL, _is_email),
     "idn-email": (_EMAIL, partial(_is_email, wide=_NOT_ASCII)),

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from workbench.engine.jit import Cells, kernel, popcount
+from workbench.engine.jit import Cells, kernel, lowest, popcount
 from workbench.engine.kernels import layout as L
 from workbench.engine.kernels.memory import set_bit
 
@@ -123,10 +123,21 @@ def read_escape(m: Cells, pc: int, reg: int, part: int, byte: int) -> int:
     return narrowed(m, pc, reg, part, 0 if phase == last else phase - 1, base, size)
 
 
+LETTER_BITS = 0x07FFFFFE  # where the letters lie in each of the upper two words of an ASCII bitmap
+
+
 @kernel
-def letters(ascii_3: int, ascii_4: int) -> int:
-    """The number of letters in the upper two words of an ASCII bitmap."""
-    return popcount(ascii_3 & 0x07FFFFFE) + popcount(ascii_4 & 0x07FFFFFE)
+def letters(upper: int, lower: int) -> int:
+    """The number of letters in those two words."""
+    return popcount(upper & LETTER_BITS) + popcount(lower & LETTER_BITS)
+
+
+@kernel
+def one_letter(upper: int, lower: int) -> int:
+    """The byte of one of the letters in those two words."""
+    if lower & LETTER_BITS:
+        return 96 + lowest(lower & LETTER_BITS)
+    return 64 + lowest(upper & LETTER_BITS)
 
 
 WIDE_LETTERS = 16  # with this many, a class admits thousands of tokens

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from workbench.engine.jit import Cells, kernel, lowest
 from workbench.engine.kernels import layout as L
-from workbench.engine.kernels.characters import WIDE_LETTERS, add_live_bytes, letters
+from workbench.engine.kernels.characters import WIDE_LETTERS, add_live_bytes, letters, one_letter
 from workbench.engine.kernels.memory import clear, copy, intern, reserve, set_bit, unite
 from workbench.engine.kernels.slices import build_slice, stand_in
 from workbench.engine.kernels.states import intern_state, is_wide, move, replay, threads_end
@@ -37,8 +37,8 @@ def raw_ascii(m: Cells, pc: int, word: int) -> int:
 def choose_run(m: Cells, state: int) -> int:
     """The run for threads that share one wide class: what they and a thread after them take."""
     pc = m[state + L.THREADS]
-    lower, upper = raw_ascii(m, pc, 3) & 0x07FFFFFE, raw_ascii(m, pc, 2) & 0x07FFFFFE
-    after = move(m, state, 96 + lowest(lower) if lower else 64 + lowest(upper))
+    upper, lower = raw_ascii(m, pc, 2), raw_ascii(m, pc, 3)
+    after = move(m, state, one_letter(upper, lower))
     second, best = pc, 0
     for thread in range(after + L.THREADS, threads_end(m, after), L.ROW):
         if is_wide(m, thread):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from workbench.engine.jit import Cells, kernel, lowest
 from workbench.engine.kernels import layout as L
-from workbench.engine.kernels.characters import EVERY, class_overlap
+from workbench.engine.kernels.characters import EVERY, class_overlap, one_letter
 from workbench.engine.kernels.memory import allocate, clear, clear_bit, has_bit, unite
 from workbench.engine.kernels.trie import CURSOR, ENTRY, ENTRY_TOKEN, STOP, build_trie
 
@@ -12,8 +12,7 @@ from workbench.engine.kernels.trie import CURSOR, ENTRY, ENTRY_TOKEN, STOP, buil
 @kernel
 def stand_in(m: Cells, run: int) -> int:
     """One letter of a run."""
-    lower = m[run + L.RUN_ASCII + 3] & 0x07FFFFFE
-    return 96 + lowest(lower) if lower else 64 + lowest(m[run + L.RUN_ASCII + 2] & 0x07FFFFFE)
+    return one_letter(m[run + L.RUN_ASCII + 2], m[run + L.RUN_ASCII + 3])
 
 
 @kernel
